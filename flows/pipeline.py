@@ -5,11 +5,12 @@ from flows.notifications import check_blocks
 from recsys.settings import Settings
 from recsys.workspace import Workspace
 from tasks.artifacts import attach_artifacts
+from tasks.backend import Service
 from tasks.engines import engine_for, require_local
 from tasks.publishing import Evidence, Outcome, delivering, outcome, publish
 from tasks.reading import fetch, read
 from tasks.run import running
-from tasks.serving import Service, fold_into, recommend, rules_for
+from tasks.serving import fold_into, recommend, rules_for
 from tasks.training import choose
 
 

@@ -36,10 +36,9 @@ def engine_for(settings: Settings) -> Iterator[Engine]:
         if settings.engine == "local":
             yield Engine()
         else:
-            from tasks.spark import on_spark
+            from tasks.spark import spark_engine
 
-            with on_spark(settings) as engine:
-                yield engine
+            yield spark_engine(settings)
     finally:
         session.stop()
 

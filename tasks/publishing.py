@@ -16,12 +16,12 @@ from recsys.publishing.destinations import Destination
 from recsys.publishing.manifest import Findings, Training
 from recsys.publishing.release import CURVES, LEADERBOARD, TRIALS, Release
 from recsys.settings import Settings
+from tasks.backend import Service
 from tasks.cache import digest
 from tasks.reading import Data, Inputs
 from tasks.references import Folder
 from tasks.run import StageRecord, current_run
 from tasks.secrets import prefect_secret
-from tasks.serving import Service
 from tasks.stage import step
 from tasks.training import SUMMARY
 

@@ -5,64 +5,30 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys import storage
-from recsys.arrays import Longs
-from recsys.data import downsize as cores
-from recsys.data.files import read_table
-from recsys.data.split import Split, SplitSettings
+from recsys.data.downsize import DownsizeSettings
+from recsys.data.split import SplitSettings
 from recsys.errors import RecsysError
 from recsys.evaluation import judge, leaderboard
-from recsys.evaluation.experiment import Experiment, hold_out
 from recsys.evaluation.plan import YARDSTICKS, Plan, Search
 from recsys.evaluation.trials import Trial
-from recsys.evaluation.tuning import Tuned, tune_and_train
-from recsys.models.base import Epoch, ModelSettings
+from recsys.models.base import Epoch
 from recsys.models.registry import model_class, model_settings
 from recsys.models.trained import Trained
 from recsys.publishing.release import CURVES, LEADERBOARD, TRIALS
 from recsys.settings import Settings
-from tasks.reading import Data, load_dataset
+from tasks.backend import LOCAL, SIDES, Backend, Setup
+from tasks.reading import Data
 from tasks.references import File, Folder, write_json
 from tasks.run import current_run
 from tasks.stage import stage
 
 SUMMARY, MODEL, CORE = "summary.json", "model.npz", "core.npz"
-_PARTS, _EVALUATION = "parts.parquet", "evaluation.npz"
+_EVALUATION = "evaluation.npz"
 
 log = logging.getLogger("recsys")
-
-
-@dataclass(frozen=True)
-class Setup:
-    """An experiment on disk."""
-
-    data: Folder
-    core: Folder
-    parts: Folder
-    max_users: int
-    seed: int
-
-    def load(self) -> Experiment:
-        def assemble() -> Experiment:
-            dataset = load_dataset(self.data)
-            parts = read_table(self.parts[_PARTS].path)["part"].to_numpy()
-            split = Split(dataset.ratings, self.parts[SUMMARY].read_json()["method"], parts)
-            core = storage.load(self.core[CORE].path, cores.Core)
-            return Experiment(dataset, core, split, self.max_users, self.seed)
-
-        return current_run().held("experiment", (self.data.path, self.parts.path), assemble)
-
-    def tune_and_train(self, given: ModelSettings, search: Search) -> Tuned:
-        sample = None if search.grid else search.most_ratings
-        memory = current_run().cache.entry(f"trials {given.name}", self, sample, search.folds)
-        return tune_and_train(given, self.load(), search, memory)
-
-    def evaluate(self, model: Trained, k: int) -> judge.Evaluation:
-        return judge.evaluate(model, self.load(), k)
 
 
 @dataclass(frozen=True)
@@ -73,45 +39,41 @@ class Contest:
 
 
 @stage("downsize")
-def downsize(output: Path, ratings: Folder, settings: cores.DownsizeSettings) -> None:
+def downsize(
+    output: Path, ratings: Folder, settings: DownsizeSettings, on: Backend = LOCAL
+) -> None:
     """Find the iterated k-core."""
-    core = cores.downsize(load_dataset(ratings).ratings, settings)
-    storage.save(core, output / CORE)
-    write_json(output / SUMMARY, core.summary())
+    write_json(output / SUMMARY, on.downsize(ratings, settings, output / CORE))
 
 
 @stage("split")
 def split(
-    output: Path, ratings: Folder, core: Folder, how: SplitSettings, dropped_users: bool, seed: int
+    output: Path,
+    ratings: Folder,
+    core: Folder,
+    how: SplitSettings,
+    dropped_users: bool,
+    seed: int,
+    on: Backend = LOCAL,
 ) -> None:
     """Put each row in train, validation or test."""
-    kept = storage.load(core[CORE].path, cores.Core)
-    made = hold_out(load_dataset(ratings).ratings, kept, how, dropped_users, seed)
-    pq.write_table(pa.table({"part": made.parts}), output / _PARTS)
-    record_split(output, made.method, np.bincount(made.parts, minlength=3))
-
-
-def record_split(output: Path, method: str, sizes: Longs) -> None:
+    method, sizes = on.split(ratings, core[CORE], how, dropped_users, seed, output / SIDES)
     named = zip(("train", "validation", "test"), sizes.tolist(), strict=True)
     write_json(output / SUMMARY, {"method": method} | dict(named))
 
 
 def train_and_evaluate(
-    plan: Plan,
-    data: Data,
-    core: Folder,
-    parts: Folder,
-    settings: Settings,
-    kind: type[Setup] = Setup,
+    plan: Plan, data: Data, core: Folder, parts: Folder, settings: Settings, on: Backend = LOCAL
 ) -> Contest:
     """A model that fails is reported and left out, unless it is a yardstick."""
-    contest = Contest({}, {}, {})
-    setup = kind(data.ratings, core, parts, settings.evaluation.max_users, settings.seed)
+    contest, judging = Contest({}, {}, {}), settings.evaluation
+    method = parts[SUMMARY].read_json()["method"]
+    setup = Setup(data.ratings, core[CORE], parts, method, judging.max_users, settings.seed)
     for name, search in plan.searches.items():
         own = replace(setup, data=data_for(name, data))
         try:
-            trained = train(name, settings.model.get(name, {}), own, search)
-            contest.evaluated[name] = evaluate(name, trained[MODEL], setup, settings.evaluation.k)
+            trained = train(name, settings.model.get(name, {}), own, search, on)
+            contest.evaluated[name] = evaluate(name, trained[MODEL], setup, judging.k, on)
             contest.trained[name] = trained
         except OSError:
             raise  # a full disk is no fault of the model's, and the next run would choose otherwise
@@ -131,9 +93,11 @@ def data_for(model: str, data: Data) -> Folder:
 
 
 @stage("train {model}")
-def train(output: Path, model: str, given: dict[str, Any], setup: Setup, search: Search) -> None:
+def train(
+    output: Path, model: str, given: dict[str, Any], setup: Setup, search: Search, on: Backend
+) -> None:
     """Tune the model's open settings on validation data, and fit it with the best."""
-    tuned = setup.tune_and_train(model_settings(model, **given), search)
+    tuned = on.tune_and_train(setup, model_settings(model, **given), search)
     storage.save(tuned.model, output / MODEL)
     summary = {
         "settings": tuned.model.settings,
@@ -145,9 +109,9 @@ def train(output: Path, model: str, given: dict[str, Any], setup: Setup, search:
 
 
 @stage("evaluate {model}")
-def evaluate(output: Path, model: str, trained: File, setup: Setup, k: int) -> None:
+def evaluate(output: Path, model: str, trained: File, setup: Setup, k: int, on: Backend) -> None:
     """Measure the model on validation and test."""
-    evaluation = setup.evaluate(storage.load(trained.path, Trained), k)
+    evaluation = on.evaluate(setup, storage.load(trained.path, Trained), k)
     storage.save(evaluation, output / _EVALUATION)
 
 

@@ -1,0 +1,124 @@
+"""The stages' work on the ratings, as one machine does it. Spark's is in `tasks.spark`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recsys import storage
+from recsys.arrays import Longs
+from recsys.data.dataset import Dataset
+from recsys.data.downsize import Core, DownsizeSettings, downsize
+from recsys.data.files import read_table
+from recsys.data.split import Method, Split, SplitSettings
+from recsys.evaluation.experiment import Experiment, hold_out
+from recsys.evaluation.judge import Evaluation, evaluate
+from recsys.evaluation.plan import Search
+from recsys.evaluation.refit import refit
+from recsys.evaluation.tuning import Tuned, tune_and_train
+from recsys.lists.reach import Reach
+from recsys.lists.rules import Rules
+from recsys.lists.server import RULES, Models, Server
+from recsys.lists.tables import write_parquet
+from recsys.models.base import ModelSettings
+from recsys.models.registry import model_settings
+from recsys.models.trained import Trained, train
+from recsys.publishing.release import POPULAR, RECOMMENDATIONS, SIMILAR_ITEMS
+from tasks.reading import load_dataset
+from tasks.references import File, Folder
+from tasks.run import current_run
+
+SIDES = "parts.parquet"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """An experiment on disk."""
+
+    data: Folder
+    core: File
+    split: Folder
+    method: Method
+    max_users: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Service:
+    """A `Server` on disk."""
+
+    data: Folder
+    models: dict[str, File]
+    """By role."""
+    rules: File
+
+    def files(self) -> dict[str, File]:
+        """Under their names in a release."""
+        models = {Models.file_of(role): file for role, file in self.models.items()}
+        return self.data.files | models | {RULES: self.rules}
+
+
+class Backend:
+    def __str__(self) -> str:
+        """All that a stage's cache key holds of it."""
+        return "local"
+
+    def outline(self, data: Folder) -> Dataset:
+        """At least the catalogue, and a row for each item that has any."""
+        return load_dataset(data)
+
+    def downsize(self, ratings: Folder, settings: DownsizeSettings, to: Path) -> dict[str, int]:
+        core = downsize(load_dataset(ratings).ratings, settings)
+        storage.save(core, to)
+        return core.summary()
+
+    def split(
+        self, ratings: Folder, core: File, how: SplitSettings, dropped: bool, seed: int, to: Path
+    ) -> tuple[Method, Longs]:
+        """Write each row's side. Returns the method, and each side's size."""
+        kept = storage.load(core.path, Core)
+        made = hold_out(load_dataset(ratings).ratings, kept, how, dropped, seed)
+        pq.write_table(pa.table({"part": made.parts}), to)
+        return made.method, np.bincount(made.parts, minlength=3)
+
+    def tune_and_train(self, setup: Setup, given: ModelSettings, search: Search) -> Tuned:
+        sample = None if search.grid else search.most_ratings
+        memory = current_run().cache.entry(f"trials {given.name}", setup, sample, search.folds)
+        return tune_and_train(given, _experiment(setup), search, memory)
+
+    def evaluate(self, setup: Setup, model: Trained, k: int) -> Evaluation:
+        return evaluate(model, _experiment(setup), k)
+
+    def refit(
+        self, settings: ModelSettings, data: Folder, core: File, take_back: bool, seed: int
+    ) -> Trained:
+        return refit(settings, load_dataset(data), storage.load(core.path, Core), take_back, seed)
+
+    def fit_neighbours(self, ratings: Folder) -> Trained:
+        return train(model_settings("rp3beta"), load_dataset(ratings).ratings)
+
+    def write_tables(self, service: Service, top: int, folder: Path) -> Reach:
+        loaded = {file.path: storage.load(file.path, Trained) for file in service.models.values()}
+        models = Models(**{role: loaded[file.path] for role, file in service.models.items()})
+        server = Server(load_dataset(service.data), models, storage.load(service.rules.path, Rules))
+        reach = Reach.of(server)
+        write_parquet(reach.counting(server.all_lists(top)), folder / RECOMMENDATIONS)
+        write_parquet([server.popular_list(top)], folder / POPULAR)
+        write_parquet(server.similar_items(top), folder / SIMILAR_ITEMS)
+        return reach
+
+
+LOCAL = Backend()
+
+
+def _experiment(setup: Setup) -> Experiment:
+    def assemble() -> Experiment:
+        dataset = load_dataset(setup.data)
+        sides = read_table(setup.split[SIDES].path)["part"].to_numpy()
+        split = Split(dataset.ratings, setup.method, sides)
+        core = storage.load(setup.core.path, Core)
+        return Experiment(dataset, core, split, setup.max_users, setup.seed)
+
+    return current_run().held("experiment", (setup.data.path, setup.split.path), assemble)
