@@ -73,7 +73,7 @@ class ImplicitAls(ModelSettings):
 
         training = Training(self.name, epoch, vectors, metric="loss", remedy="Lower confidence.")
         (user_vectors, item_vectors), _ = run_epochs(training, context, self.epochs)
-        return ImplicitAlsScorer(user_vectors, item_vectors, confidence, penalty)
+        return ImplicitAlsScorer(item_vectors, confidence, user_vectors, penalty)
 
     def search_space(self, data: Interactions) -> SearchSpace:
         return {
@@ -102,10 +102,27 @@ class ImplicitAls(ModelSettings):
 
 
 @dataclass(frozen=True, eq=False)
-class ImplicitAlsScorer(Scorer):
-    user_vectors: Floats
+class ImplicitFactors(Scorer):
+    """The item side of an implicit fit, which is all that folding a user in needs."""
+
     item_vectors: Floats
     confidence: float
+
+    def similarity(self, items: Codes) -> DenseScores:
+        return self.items.similarity(items)
+
+    @cached_property
+    def items(self) -> ItemVectors:
+        return ItemVectors(self.item_vectors)
+
+    @cached_property
+    def fold_in(self) -> FoldIn:
+        return FoldIn(self.item_vectors, implicit=True)
+
+
+@dataclass(frozen=True, eq=False)
+class ImplicitAlsScorer(ImplicitFactors):
+    user_vectors: Floats
     penalty: float
 
     def scores(self, history: History) -> DenseScores:
@@ -113,19 +130,8 @@ class ImplicitAlsScorer(Scorer):
         new = np.flatnonzero(history.code == UNKNOWN).astype(np.int32)
         if len(new):
             entries = confidences(history.take(new), self.confidence)
-            vectors[new], _ = self._fold_in.solve(entries, self.penalty)
-        return self._items.scores(vectors)
-
-    def similarity(self, items: Codes) -> DenseScores:
-        return self._items.similarity(items)
-
-    @cached_property
-    def _items(self) -> ItemVectors:
-        return ItemVectors(self.item_vectors)
-
-    @cached_property
-    def _fold_in(self) -> FoldIn:
-        return FoldIn(self.item_vectors, implicit=True)
+            vectors[new], _ = self.fold_in.solve(entries, self.penalty)
+        return self.items.scores(vectors)
 
 
 def confidences(rows: Rows, confidence: float) -> Entries:

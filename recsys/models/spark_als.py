@@ -13,7 +13,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,12 +25,12 @@ from recsys.data.interactions import Interactions
 from recsys.data.rows import Rows
 from recsys.data.scale import RatingScale
 from recsys.errors import ModelError
-from recsys.lists.dense import DenseScores, ItemVectors
+from recsys.lists.dense import DenseScores
 from recsys.models.base import Context, ModelSettings, Range, Scorer, SearchSpace
 from recsys.models.baseline import Baseline, BaselineScorer
 from recsys.models.factors import FactorScorer, Penalty
-from recsys.models.ials import confidences
-from recsys.models.least_squares import Entries, FoldIn
+from recsys.models.ials import ImplicitFactors, confidences
+from recsys.models.least_squares import Entries
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -184,26 +183,13 @@ class SparkAlsScorer(Scorer):
 
 
 @dataclass(frozen=True, eq=False)
-class ChoiceScorer(Scorer):
-    item_vectors: Floats
-    confidence: float
+class ChoiceScorer(ImplicitFactors):
     penalty: Penalty
 
     def scores(self, history: History) -> DenseScores:
         entries = _wanted(history, self.confidence)
         chosen = np.bincount(history.user[entries.value > 0], minlength=history.n_users)
-        return self._items.scores(self._fold_in.solve(entries, self.penalty.of(chosen))[0])
-
-    def similarity(self, items: Codes) -> DenseScores:
-        return self._items.similarity(items)
-
-    @cached_property
-    def _items(self) -> ItemVectors:
-        return ItemVectors(self.item_vectors)
-
-    @cached_property
-    def _fold_in(self) -> FoldIn:
-        return FoldIn(self.item_vectors, implicit=True)
+        return self.items.scores(self.fold_in.solve(entries, self.penalty.of(chosen))[0])
 
 
 def _wanted(rows: Rows, confidence: float) -> Entries:
