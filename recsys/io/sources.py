@@ -4,10 +4,10 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from recsys.databases import Secrets
 from recsys.errors import SettingsError
 from recsys.io.fetch import Located, fetch, fetch_files
 from recsys.io.sql import Query, export
+from recsys.passwords import Secrets
 from recsys.settings import Settings, Source
 
 

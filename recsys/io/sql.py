@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from recsys.atomic import replacing
-from recsys.databases import Login, Secrets, open_postgres, open_sqlite
+from recsys.databases import open_postgres, open_sqlite
 from recsys.errors import InputError
+from recsys.passwords import Login, Secrets
 
 # Fixed, because where the row groups end is part of the file's bytes.
 _BATCH_ROWS = 65_536

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from recsys.databases import Secrets
+from recsys.passwords import Secrets
 from recsys.publishing.destinations.csv import Csv
 from recsys.publishing.destinations.jsonl import JsonLines
 from recsys.publishing.destinations.neo4j import Neo4j

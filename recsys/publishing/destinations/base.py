@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from pathlib import Path
 
-from recsys.databases import PasswordFree, Secrets
+from recsys.passwords import PasswordFree, Secrets
 
 FORMAT_VERSION = 1
 

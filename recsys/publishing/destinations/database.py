@@ -18,8 +18,8 @@ from typing import Annotated, Any, Self
 import pyarrow as pa
 from pydantic import AfterValidator, Field, model_validator
 
-from recsys.databases import Secrets
 from recsys.errors import SettingsError
+from recsys.passwords import Secrets
 from recsys.publishing.destinations.base import FORMAT_VERSION, BaseDestination
 from recsys.publishing.destinations.tables import TABLES, IdType, Table
 from recsys.section import Section

@@ -13,8 +13,8 @@ from secrets import token_hex
 from typing import ClassVar
 
 from recsys.atomic import remove_unfinished, replacing
-from recsys.databases import Secrets
 from recsys.errors import RecsysError, SettingsError, TransientError
+from recsys.passwords import Secrets
 from recsys.publishing.destinations.base import FORMAT_VERSION, BaseDestination
 
 RECEIPT = "release.json"

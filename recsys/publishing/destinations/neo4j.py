@@ -14,10 +14,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.batches import BATCH_ROWS, csv_lines, map_ahead, map_text, without_nul
+from recsys.batches import BATCH_ROWS, map_ahead
 from recsys.data.rows import NO_TIME
 from recsys.publishing.destinations.folder import FolderDestination
-from recsys.publishing.destinations.tables import POPULAR, RECOMMENDATIONS, SIMILAR_ITEMS
+from recsys.publishing.destinations.tables import (
+    POPULAR,
+    RECOMMENDATIONS,
+    SIMILAR_ITEMS,
+    importable_lines,
+)
 
 if TYPE_CHECKING:
     from recsys.data.attributes import Attributes
@@ -72,12 +77,13 @@ class Neo4j(FolderDestination):
 
     def write(self, release: Path, folder: Path) -> None:
         from recsys.data import files
+        from recsys.data.dataset import CATALOGUE, RATINGS
 
         # Part by part, as the ratings of a release made on Spark may not fit in memory.
-        parts = files.parts_of((ratings := release / "ratings") / files.USERS)
+        parts = files.parts_of((ratings := release / RATINGS) / files.USERS)
         users = (files.read_table(part).to_batches(BATCH_ROWS) for part in parts)
         rated = (_rated(files.read_interactions(ratings, at)) for at in range(len(parts)))
-        items = _items(files.read_attributes(release / "catalogue.parquet"), release)
+        items = _items(files.read_attributes(release / CATALOGUE), release)
         _write(folder / "users.csv", chain.from_iterable(users))
         _write(folder / "items.csv", items.to_batches(BATCH_ROWS))
         _write(folder / "release.csv", [pa.record_batch({"id": [release.name]})])
@@ -88,13 +94,10 @@ class Neo4j(FolderDestination):
 
 def _write(path: Path, batches: Iterable[pa.RecordBatch]) -> None:
     header = _HEADERS[path.name]
-
-    def lines(batch: pa.RecordBatch) -> pa.Buffer:
-        return csv_lines(map_text(batch.select(list(header)), lambda text, _: without_nul(text)))
-
+    chosen = (batch.select(list(header)) for batch in batches)
     with path.open("wb") as file:
         file.write(",".join(header.values()).encode() + b"\n")
-        file.writelines(map_ahead(lines, batches))
+        file.writelines(map_ahead(importable_lines, chosen))
 
 
 def _items(catalogue: Attributes, release: Path) -> pa.Table:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
-from recsys.batches import csv_lines, map_ahead, map_text, without_nul
-from recsys.databases import Login, Secrets, open_postgres
+from recsys.batches import map_ahead
+from recsys.databases import open_postgres
 from recsys.errors import SettingsError
+from recsys.passwords import Login, Secrets
 from recsys.publishing.destinations.database import (
     Database,
     DatabaseDestination,
@@ -19,7 +20,7 @@ from recsys.publishing.destinations.database import (
     Name,
     quote,
 )
-from recsys.publishing.destinations.tables import with_id_type
+from recsys.publishing.destinations.tables import importable_lines, with_id_type
 
 if TYPE_CHECKING:
     import psycopg
@@ -194,8 +195,7 @@ class _PostgresDatabase(Database):
         """Frozen rows show in every snapshot, so a new or truncated table never looks empty."""
 
         def lines(batch: pa.RecordBatch) -> pa.Buffer:
-            batch = with_id_type(batch, self.id_type)
-            return csv_lines(map_text(batch, lambda text, _: without_nul(text)))
+            return importable_lines(with_id_type(batch, self.id_type))
 
         statement = (
             f"COPY {self.reference(layout)} ({quote(*layout.schema.names)}) "

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.batches import map_ahead
-from recsys.databases import Secrets, open_sqlite
+from recsys.databases import open_sqlite
+from recsys.passwords import Secrets
 from recsys.publishing.destinations.database import (
     Database,
     DatabaseDestination,

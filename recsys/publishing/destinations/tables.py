@@ -9,7 +9,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.batches import BATCH_ROWS, map_text
+from recsys.batches import BATCH_ROWS, csv_lines, map_text, without_nul
 from recsys.errors import InputError, SettingsError
 from recsys.spreadsheet import ID_COLUMNS
 
@@ -50,8 +50,10 @@ class Table:
                     yield batch.select(schema.names).cast(schema)
 
     def _parts(self, release: Path) -> list[Path]:
+        from recsys.data.files import parts_of
+
         path = release / f"{self.name}.parquet"
-        return sorted(path.glob("[!._]*")) or [path]
+        return parts_of(path) or [path]  # a folder with no parts is damaged, not empty
 
 
 RECOMMENDATIONS = Table(
@@ -62,6 +64,11 @@ RECOMMENDATIONS = Table(
 SIMILAR_ITEMS = Table("similar_items", ("item", "rank", "similar_item", "score"), ("item", "rank"))
 POPULAR = Table("popular", ("rank", "item", "title", "score"), ("rank",))
 TABLES = (RECOMMENDATIONS, SIMILAR_ITEMS, POPULAR)
+
+
+def importable_lines(batch: pa.RecordBatch) -> pa.Buffer:
+    """CSV for a database's importer, which runs no formula and takes no NUL."""
+    return csv_lines(map_text(batch, lambda text, _: without_nul(text)))
 
 
 def with_id_type(batch: pa.RecordBatch, id_type: IdType) -> pa.RecordBatch:
