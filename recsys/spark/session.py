@@ -115,6 +115,8 @@ def options_for(settings: SparkSettings) -> dict[str, str]:
         options |= {"spark.driver.host": _LOOPBACK, "spark.driver.bindAddress": _LOOPBACK}
     if master.startswith("local"):  # the driver's JVM is then the executor too
         options["spark.driver.memory"] = f"{max(memory_bytes() // 3 >> 20, 1024)}m"
+        # Spark makes up the secret. Without one, any user of this machine could send it code.
+        options["spark.authenticate"] = "true"
     return options | settings.options
 
 

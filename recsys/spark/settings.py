@@ -5,10 +5,12 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, field_validator
 
+from recsys.errors import SettingsError
+from recsys.passwords import holds_password
 from recsys.section import Section
 
-# What Spark itself hides in its logs.
-_SECRET = re.compile(r"(?i)secret|password|token|access[.]?key")
+# What Spark itself hides in its logs, and the keys of cloud storage.
+_SECRET = re.compile(r"(?i)secret|password|token|(access|account|api|private)[._]?key")
 
 
 def _flattened(options: object) -> object:
@@ -39,14 +41,16 @@ class SparkSettings(Section):
     @field_validator("options")
     @classmethod
     def _are_sparks_and_no_secrets(cls, options: dict[str, str]) -> dict[str, str]:
+        # First, and not as ValueError, which pydantic wraps in an error that quotes every option.
+        for key, value in options.items():
+            if _SECRET.search(key) or holds_password(value):
+                raise SettingsError(
+                    f"spark.options: '{key}' holds a secret, and would be shown with each run. Put "
+                    "it in spark-defaults.conf, in the folder that SPARK_CONF_DIR names."
+                )
         for key in options:
             if not key.startswith("spark."):
                 raise ValueError(f"'{key}' is no option of Spark's, which all start with 'spark.'")
             if key == "spark.master":
                 raise ValueError("name the cluster in `master`, not among the options")
-            if _SECRET.search(key):
-                raise ValueError(
-                    f"'{key}' would be shown with each run. Put it in spark-defaults.conf, in the "
-                    "folder that SPARK_CONF_DIR names"
-                )
         return options

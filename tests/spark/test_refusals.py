@@ -1,5 +1,7 @@
 """What the Spark engine will not do, and what it does unasked. None of this starts Spark."""
 
+import traceback
+
 import pandas as pd
 import pytest
 
@@ -50,6 +52,28 @@ def test_missing_java_is_named(spark_installed, tmp_path, monkeypatch):
         support.check_supported(Settings(engine="spark"))
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"spark.authenticate.secret": "hunter2"},
+        {"spark.hadoop.fs.azure.account.key.shop": "hunter2"},
+        {"spark.executorEnv.API_KEY": "hunter2"},
+        {"spark.driver.extraJavaOptions": "-Djavax.net.ssl.keyStorePassword=hunter2"},
+        {"cores": "2", "spark.jars.repositories": "https://me:hunter2@jars.invalid"},
+    ],
+)
+def test_an_option_that_holds_a_secret_is_refused_without_it(options):
+    with pytest.raises(SettingsError, match=r"spark-defaults\.conf") as refusal:
+        Settings.model_validate({"spark": {"options": options}})
+    assert "hunter2" not in "".join(traceback.format_exception(refusal.value))
+
+
+def test_a_local_master_is_closed_to_the_network_and_to_other_users():
+    options = session.options_for(Settings().spark)
+    assert options["spark.driver.bindAddress"] == "127.0.0.1"
+    assert options["spark.authenticate"] == "true"
+
+
 def test_options_may_be_written_as_toml_allows(tmp_path):
     lines = "[spark.options]", "spark.executor.cores = 4", '"spark.ui.enabled" = true'
     (config := tmp_path / "settings.toml").write_text("\n".join(lines))
@@ -60,7 +84,6 @@ def test_options_may_be_written_as_toml_allows(tmp_path):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"spark": {"options": {"spark.authenticate.secret": "x"}}}, "spark-defaults.conf"),
         ({"spark": {"options": {"executor.memory": "1g"}}}, "start with 'spark.'"),
         ({"tuning": {"grid": {"spark-als": {"implicit": [True]}}}}, "under model.spark-als"),
         ({"rating_model": "spark-als", "model": {"spark-als": {"implicit": True}}}, "no ratings"),
