@@ -21,7 +21,7 @@ from recsys.models.base import ModelSettings
 from recsys.models.registry import model_settings
 from recsys.models.trained import Trained
 from recsys.settings import Settings
-from recsys.spark import holding, inspection, parts, reading, serving, support, training
+from recsys.spark import dataset, holding, inspection, reading, serving, support, training
 from recsys.spark.cluster import Cluster
 from recsys.spark.experiment import SpreadExperiment
 from recsys.spark.parts import ItemCore, Parts
@@ -48,7 +48,7 @@ class SparkBackend(Backend):
         return Parts(self.cluster, data.path / RATINGS)
 
     def outline(self, data: Folder) -> Dataset:
-        return parts.outline(data.path)
+        return dataset.outline(data.path)
 
     def downsize(self, ratings: Folder, settings: DownsizeSettings, to: Path) -> dict[str, int]:
         core = holding.downsize(self.parts(ratings), settings)
@@ -134,7 +134,7 @@ def join(
 ) -> None:
     """Give the ratings and the catalogue one set of item codes."""
     described = files.read_attributes(catalogue.path) if catalogue else None
-    record_join(output, *parts.join(on.parts(ratings), described, liked, output))
+    record_join(output, *dataset.join(on.parts(ratings), described, liked, output))
 
 
 def _core(core: File) -> ItemCore:

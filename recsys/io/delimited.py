@@ -42,7 +42,7 @@ class Delimited(Table):
         self, columns: Sequence[str], advance: Callable[[float], None], small: bool = False
     ) -> Iterator[Bytes]:
         size = streams.HEAD_BYTES if small else streams.CHUNK_BYTES
-        return self.file.chunks(size, advance, skip=self.header_bytes, cut=self._after_last_row)
+        return self.file.chunks(size, advance, skip=self.header_bytes, cut=self.after_last_row)
 
     def parse(self, chunk: Bytes | bytes, columns: Sequence[str]) -> Cells:
         text = np.require(np.frombuffer(chunk, np.uint8), requirements="W")
@@ -109,7 +109,7 @@ class Delimited(Table):
     def _rows(self, text: Bytes, is_last: bool) -> tuple[int, Longs]:
         return find_rows(text, ord(self.separator), self.backslashes, is_last)
 
-    def _after_last_row(self, text: Bytes) -> int:
+    def after_last_row(self, text: Bytes) -> int:
         end = streams.after_last_line(text)
         return self._rows(text[:end], is_last=False)[0] if self._has_quotes(text) else end
 

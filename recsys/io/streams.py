@@ -81,7 +81,7 @@ class TextFile:
             found = json.detect_encoding(unpacked(file).read(4))
         # A byte-order mark outranks the setting, which may be meant for another of the sources.
         text = cls(path, encoding if encoding and found == "utf-8" else found)
-        with text._stream() as (stream, _):
+        with text.stream() as (stream, _):
             head = bytes(stream.read(HEAD_BYTES))
             if head.count(b"\r") > 10 * head.count(b"\n") and b"\r\n" not in head:
                 text, head = cls(path, text.encoding, old_mac=True), head.replace(b"\r", b"\n")
@@ -101,7 +101,7 @@ class TextFile:
         rewrite: Callable[[Bytes], None] | None = None,
     ) -> Iterator[Bytes]:
         """`cut` finds the end of the last whole record; `rewrite` first changes bytes in place."""
-        with self._stream() as (stream, file):
+        with self.stream() as (stream, file):
             if skip:
                 stream.read(skip)
             rest, done = np.empty(0, np.uint8), 0
@@ -134,7 +134,7 @@ class TextFile:
         )
 
     def whole(self) -> bytes:
-        with self._stream() as (stream, _):
+        with self.stream() as (stream, _):
             return b"".join(iter(lambda: stream.read(CHUNK_BYTES), b""))
 
     def described(self, head: bytes) -> str:
@@ -145,7 +145,7 @@ class TextFile:
         return "" if len(lines.decode(errors="ignore").encode()) == len(lines) else " in cp1252"
 
     @contextmanager
-    def _stream(self) -> Iterator[tuple[Any, Any]]:
+    def stream(self) -> Iterator[tuple[Any, Any]]:
         with reading(self.path) as file:
             stream = unpacked(file)
             if self.encoding == "utf-8-sig":

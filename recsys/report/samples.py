@@ -11,7 +11,8 @@ from recsys.arrays import Longs
 from recsys.lists.server import Server
 from recsys.publishing.release import Release
 
-_USERS_EACH, _ROWS, _LOWEST_ROWS = 3, 10, 3
+USERS_EACH = 3
+_ROWS, _LOWEST_ROWS = 10, 3
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def _extremes(sizes: Longs) -> tuple[list[int], list[int]]:
     left = np.flatnonzero(sizes)
     most: list[int] = []
     least: list[int] = []
-    for group, pick in [(most, np.argmax), (least, np.argmin)] * _USERS_EACH:
+    for group, pick in [(most, np.argmax), (least, np.argmin)] * USERS_EACH:
         if len(left):
             at = pick(sizes[left])
             group.append(int(left[at]))

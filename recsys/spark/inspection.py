@@ -18,13 +18,15 @@ from recsys.publishing.contract import emptiness, table_breaches
 from recsys.publishing.publish import Inspection
 from recsys.publishing.release import POPULAR, RECOMMENDATIONS, SIMILAR_ITEMS, Release
 from recsys.report import render
+from recsys.report.samples import USERS_EACH
 from recsys.report.shapes import Shape
 from recsys.spark.cluster import Cluster
-from recsys.spark.parts import Parts, outline
+from recsys.spark.dataset import outline
+from recsys.spark.parts import Parts
 from recsys.spark.serving import StoredServer
 
 # The report shows the most and least active users, and compares some others' lists with before.
-_EXTREMES, _OTHERS, _PARTS_SAMPLED = 3, 200, 8
+_OTHERS, _PARTS_SAMPLED = 200, 8
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def inspect(cluster: Cluster, draft: Path) -> Inspection:
 
 def _extremes(data: Interactions) -> Interactions:
     least, most = (np.argsort(sign * data.user_sizes, kind="stable") for sign in (1, -1))
-    return _only(data, np.union1d(least[: 2 * _EXTREMES], most[: 2 * _EXTREMES]))
+    return _only(data, np.union1d(least[: 2 * USERS_EACH], most[: 2 * USERS_EACH]))
 
 
 def _only(data: Interactions, users: np.ndarray) -> Interactions:

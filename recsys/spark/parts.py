@@ -10,24 +10,16 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from recsys import storage
 from recsys.arrays import Bools, Floats, Longs
 from recsys.data import files
-from recsys.data.attributes import Attributes
-from recsys.data.dataset import CATALOGUE, RATINGS, Dataset
 from recsys.data.downsize import Core
 from recsys.data.interactions import Interactions
-from recsys.data.profile import Profile
-from recsys.data.rows import NO_TIME
 from recsys.data.split import TRAIN
 from recsys.data.split import Parts as Assignment
-from recsys.data.vocabulary import Vocabulary
-from recsys.io.joining import join_checked
 from recsys.models.popular import popularity_of
 from recsys.spark.cluster import Cluster
-from recsys.spark.reading import finish_parts
 from recsys.storage import Stored
 
 Result = TypeVar("Result")
@@ -59,6 +51,9 @@ class Totals(Stored):
     @classmethod
     def read(cls, ratings: Path) -> Totals:
         return storage.load(ratings / _TOTALS, cls)
+
+    def write(self, ratings: Path) -> None:
+        storage.save(self, ratings / _TOTALS)
 
     def __add__(self, other: Totals) -> Totals:
         sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
@@ -143,47 +138,3 @@ class Parts:
     def first_users(self) -> Longs:
         """The code, in the whole data, of each part's first user; and then the number of users."""
         return np.cumsum([0, *files.users_by_part(self.folder)])
-
-
-def join(
-    parts: Parts, catalogue: Attributes | None, liked: float | None, output: Path
-) -> tuple[Profile, list[str]]:
-    """Write a data set whose ratings, still in parts, share their codes with the catalogue."""
-    items = files.read_items(parts.folder)
-    rated = _one_row_each(parts.folder, items, np.ones(len(items), bool))
-    joined, lines = join_checked(rated, catalogue, None)
-    joined = joined.with_liked_from(liked)
-    wider, scale = joined.ratings.items, joined.ratings.scale
-
-    def rewrite(part: int) -> Totals:
-        data = parts.read(part)
-        data = replace(data.widened(data.users, wider), scale=scale)
-        files.write_part(data, output / RATINGS, part)
-        return Totals.of(data)
-
-    totals = parts.cluster.reduce(rewrite, range(len(parts)))
-    finish_parts(wider, output / RATINGS)
-    storage.save(totals, output / RATINGS / _TOTALS)
-    files.write_attributes(joined.catalogue, output / CATALOGUE)
-    counts = {"ratings": int(totals.sizes.sum()), "users": totals.users}
-    profile = Profile.of(outline(output))
-    return profile.model_copy(update=counts | {"has_ratings": bool(totals.rated.any())}), lines
-
-
-def outline(folder: Path) -> Dataset:
-    """A data set in parts, with one row for each rated item: all that work on items alone needs."""
-    ratings = folder / RATINGS
-    totals = Totals.read(ratings)
-    rows = _one_row_each(ratings, files.read_items(ratings), totals.sizes > 0, totals.end)
-    return Dataset(rows, files.read_attributes(folder / CATALOGUE))
-
-
-def _one_row_each(
-    ratings: Path, items: Vocabulary, wanted: Bools, time: int = NO_TIME
-) -> Interactions:
-    item = np.flatnonzero(wanted).astype(np.int32)
-    everyone = Vocabulary(pa.array([""], pa.large_string()))
-    times, scale = np.full(len(item), time), files.read_scale(ratings)
-    return Interactions.from_sorted(
-        everyone, items, np.zeros_like(item), item, time=times, scale=scale
-    )

@@ -49,7 +49,7 @@ def ends_with_a_row(piece: Table, chunk: Any) -> bool:
     if not isinstance(piece, Delimited) or not isinstance(piece.file, _Span):
         return True
     is_last = piece.file.stop == piece.size
-    return is_last or piece._after_last_row(chunk) == len(chunk)
+    return is_last or piece.after_last_row(chunk) == len(chunk)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class _Span(streams.TextFile):
     stop: int = 0
 
     @contextmanager
-    def _stream(self) -> Iterator[tuple[Any, Any]]:
+    def stream(self) -> Iterator[tuple[Any, Any]]:
         with streams.reading(self.path) as file:
             file.seek(self.start)
             text = io.BytesIO(file.read(self.stop - self.start))

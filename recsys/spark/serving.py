@@ -21,7 +21,8 @@ from recsys.lists.tables import write_parquet
 from recsys.models.trained import Trained
 from recsys.publishing.release import POPULAR, RECOMMENDATIONS, SIMILAR_ITEMS
 from recsys.spark.cluster import Cluster
-from recsys.spark.parts import Parts, Totals, outline
+from recsys.spark.dataset import outline
+from recsys.spark.parts import Parts, Totals
 from recsys.spark.training import for_part
 
 _ROWS_FOR_AN_ITEM = 50  # a task on items takes one for every so many rows of a task on users

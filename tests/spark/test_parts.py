@@ -23,8 +23,9 @@ from recsys.io.settings import InputSettings
 from recsys.models.registry import model_settings
 from recsys.models.trained import train
 from recsys.spark import holding, reading, training
+from recsys.spark.dataset import join
 from recsys.spark.experiment import SpreadExperiment
-from recsys.spark.parts import Parts, join
+from recsys.spark.parts import Parts
 from recsys.spark.session import ClusterError
 
 WORLD = planted(300, 200, 4000, genres=4)
