@@ -3,6 +3,9 @@
 A spreadsheet runs a cell that starts with `=`, `+`, `-` or `@`, quoted or not, so such text gets
 an apostrophe in front. Programs read these files too, so what cannot run stays as written: a
 number such as `-5`, and in a column of ids a bare token such as `-Xy_3`, which can call nothing.
+
+Where the locale's separator is `;`, Excel disregards our quotes, and starts a cell at each
+semicolon and line break. So a sign after one of those gets an apostrophe too.
 """
 
 import codecs
@@ -19,9 +22,12 @@ from recsys.batches import BATCH_ROWS, csv_lines, map_ahead, map_text, text_byte
 ID_COLUMNS = ("user", "item", "similar_item", "because")
 
 # Importers may trim blanks first, and East Asian versions take the full-width signs as well.
-_FORMULA = r"^[\p{Z}\p{Cc}\p{Cf}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
+_BLANKS, _SIGN = r"\p{Z}\p{Cc}\p{Cf}", r"[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
+_FORMULA = rf"^[{_BLANKS}]*{_SIGN}"
+_INNER_FORMULA = rf'([;\r\n][{_BLANKS}"]*)({_SIGN})'
 _NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _TOKEN = r"^[-+@][-.\w]*$"
+_TOKENS = r"^[-+@.;\w]*\w$"
 _HARMLESS_START = np.array([byte < 128 and chr(byte).isalnum() for byte in range(256)])
 
 
@@ -57,7 +63,18 @@ def _header(names: list[str]) -> bytes:
 
 
 def _inert(text: pa.StringArray, is_id: bool) -> pa.StringArray:
-    text = without_nul(text)
+    return _marked_at_start(_marked_inside(without_nul(text), is_id), is_id)
+
+
+def _marked_inside(text: pa.StringArray, is_id: bool) -> pa.StringArray:
+    data = text_bytes(text)[0]
+    if data.min(initial=255) > ord("\r") and ord(";") not in data:
+        return text
+    marked = pc.replace_substring_regex(text, _INNER_FORMULA, r"\1'\2")
+    return pc.if_else(pc.match_substring_regex(text, _TOKENS), text, marked) if is_id else marked
+
+
+def _marked_at_start(text: pa.StringArray, is_id: bool) -> pa.StringArray:
     data, bounds = text_bytes(text)
     if not len(data):
         return text

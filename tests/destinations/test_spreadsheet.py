@@ -1,3 +1,5 @@
+import re
+
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -20,7 +22,6 @@ def test_a_formula_gets_an_apostrophe_in_any_column(tmp_path, column):
         "-2+3",
         "@SUM(A1)",
         "\t=A1",
-        "\r\n =A1",
         "\uff1dA1",
         "-a|b!c",
         "-5\n",
@@ -28,8 +29,21 @@ def test_a_formula_gets_an_apostrophe_in_any_column(tmp_path, column):
     assert written(tmp_path / "a.csv", column, formulas) == [f"'{cell}" for cell in formulas]
 
 
+@pytest.mark.parametrize("column", ["title", "user"])
+def test_a_formula_after_a_semicolon_or_a_line_break_gets_one_too(tmp_path, column):
+    cells = {
+        "a;=1+1;": "a;'=1+1;",
+        "\r\n =A1": "\r\n '=A1",
+        'a;\n"@SUM(A1)': "a;\n\"'@SUM(A1)",
+        "=1;-": "'=1;'-",
+        "Tom &amp; Jerry - 1": "Tom &amp; Jerry - 1",
+    }
+    assert written(tmp_path / "a.csv", column, list(cells)) == list(cells.values())
+
+
 def test_numbers_and_plain_ids_stay_as_written(tmp_path):
     ids = ["-5", "007", "+4915112345", "-1.5e3", "--1UhMGOD_w", "@ada", "a=b", "'quoted'", "É"]
+    ids += ["7;-5", "a;b"]
     assert written(tmp_path / "a.csv", "user", ids) == ids
 
 
@@ -59,10 +73,12 @@ def test_batches_keep_their_order(tmp_path):
     assert [int(row["n"]) for row in read_csv(tmp_path / "a.csv")] == [-n for n in range(50)]
 
 
-@given(st.lists(st.text(st.sampled_from("=+-@ \t\r\n\0\",'1a(é"), max_size=5), min_size=1))
+@given(st.lists(st.text(st.sampled_from("=+-@; \t\r\n\0\",'1a(é"), max_size=5), min_size=1))
 def test_text_comes_back_whole_and_never_as_a_formula(tmp_path_factory, titles):
     cells = written(tmp_path_factory.getbasetemp() / "a.csv", "title", titles)
     for title, cell in zip(titles, cells, strict=True):
         title = title.replace("\0", "\ufffd")
-        assert cell in (title, f"'{title}")
-        assert not cell.lstrip().startswith(tuple("=+-@")) or cell[1:].isdigit()
+        assert cell.replace("'", "") == title.replace("'", "")
+        assert cell == title or set(title) & set("=+-@")
+        for start in re.split("[;\r\n]", cell):
+            assert not start.lstrip().startswith(tuple("=+-@")) or cell[1:].isdigit()
