@@ -99,6 +99,14 @@ def test_the_thread_count_changes_no_bit(based_on):
     assert curve(1) == curve(4)
 
 
+def test_a_negative_seed_is_a_seed_like_any_other():
+    first, again, other = (
+        error(train(Rbm(epochs=1), DATA, Context(seed=seed)), DATA.history())
+        for seed in (-1, -1, 1)
+    )
+    assert first == again != other
+
+
 def test_reconstruction_error_falls_and_the_best_epoch_is_kept():
     settings = Rbm(learning_rate=0.3, regularization=0, epochs=200, patience=3)
     model = train(settings, DATA, CONTEXT)

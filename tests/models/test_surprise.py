@@ -144,8 +144,9 @@ def test_slope_one_keeps_half_stars_that_surprise_would_cut_off():
     assert model.predict(data.history(), one, one) == pytest.approx([3.5])
 
 
-def test_random_ratings_follow_the_data_and_agree_with_the_lists():
-    scorer = model_settings("surprise-normal").fit(DATA, Context())
+@pytest.mark.parametrize("seed", [0, -1])
+def test_random_ratings_follow_the_data_and_agree_with_the_lists(seed):
+    scorer = model_settings("surprise-normal").fit(DATA, Context(seed=seed))
     drawn = predictions(scorer, DATA.history())
     assert drawn.mean() == pytest.approx(DATA.rating.mean(), abs=0.1)
     assert drawn.std() == pytest.approx(DATA.rating.std(), abs=0.1)

@@ -64,7 +64,7 @@ class Trainer:
         penalty: Penalty,
         seed: int,
     ) -> None:
-        self._random = np.random.default_rng(seed)
+        self._random = np.random.default_rng(seed % 2**64)
         self._case_logits, self._unit_logits = case_logits, unit_logits
         self._gibbs_steps, self._learning_rate = gibbs_steps, np.float32(learning_rate)
         self._n_ratings = places.nnz

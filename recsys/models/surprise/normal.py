@@ -33,7 +33,7 @@ class SurpriseNormal(SurpriseSettings):
         return NormalPredictor()
 
     def scorer(self, fitted: Any, data: Interactions, seed: int) -> "NormalScorer":
-        random = np.random.default_rng(seed)
+        random = np.random.default_rng(seed % 2**64)
         draws = random.normal(fitted.trainset.global_mean, fitted.sigma, _DRAWS)
         return NormalScorer(
             self.stars(data).ratings(draws),
