@@ -48,11 +48,10 @@ class Shape:
         return int(self.item_sizes.sum())
 
 
-def data_plots(data: Interactions | Shape, row: str) -> list[Plot]:
+def data_plots(shape: Shape, row: str) -> list[Plot]:
     """`row` is what a row is called, such as "rating"."""
-    shape = data if isinstance(data, Shape) else Shape.of(data)
     item_sizes = Tally.of(shape.item_sizes[shape.item_sizes > 0])
-    plots = [long_tail(item_sizes, "item", row), long_tail(shape.user_sizes, "user", row)]
+    plots = [_long_tail(item_sizes, "item", row), _long_tail(shape.user_sizes, "user", row)]
     if shape.scale and shape.ratings.total:
         plots.append(_ratings(shape, shape.scale))
     if shape.days.total:
@@ -60,7 +59,7 @@ def data_plots(data: Interactions | Shape, row: str) -> list[Plot]:
     return plots
 
 
-def long_tail(sizes: Tally, of: str, row: str) -> Plot:
+def _long_tail(sizes: Tally, of: str, row: str) -> Plot:
     n, values, counts = sizes.total, sizes.values, sizes.counts
     ranks = np.unique(np.geomspace(1, n, _TAIL_POINTS).round().astype(int))
     points = list(zip(ranks.tolist(), sizes.at(n - ranks).tolist(), strict=True))

@@ -25,7 +25,7 @@ from recsys.report.charts import learning_curves_svg
 from recsys.report.plots import Axis
 from recsys.report.samples import samples
 from recsys.report.searches import searches
-from recsys.report.shapes import data_plots
+from recsys.report.shapes import Shape, data_plots
 from recsys.report.wording import relative_range, share
 from tests.examples import interactions, small_data
 from tests.report.releases import SHOP, WORLD, html_of, released, rendered, words
@@ -159,7 +159,8 @@ def test_learning_curves_are_a_standalone_svg_or_none(tmp_path):
 
 @given(small_data())
 def test_the_datas_charts_count_every_row(data):
-    items, users, *columns = data_plots(replace(data, time=data.time * 30 * DAY), "rating")
+    shape = Shape.of(replace(data, time=data.time * 30 * DAY))
+    items, users, *columns = data_plots(shape, "rating")
     assert items.series[0].points[0] == (1, data.item_sizes.max())
     assert users.series[0].points[-1] == (data.n_users, data.user_sizes.min())
     *ratings, times = ([height for _, height in plot.series[0].points] for plot in columns)
