@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,21 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.attributes import SCHEMA, Attributes
-from recsys.data.vocabulary import Vocabulary
-from recsys.errors import InputError, NoMatchError
+from recsys.errors import InputError
 from recsys.io import columns as names
-from recsys.io.batches import Batch, read_batches
+from recsys.io.batches import Batch, read_rows
 from recsys.io.columns import Roles, column_named, key, no_such_column
 from recsys.io.labels import as_categories, as_labels, as_tags, flag_labels, is_flag, may_be_tag
 from recsys.io.layouts import named_by_layout
 from recsys.io.opening import Source, names_of, open_table
-from recsys.io.rejects import Rejects
 from recsys.io.settings import InputSettings, UserInfoSettings
-from recsys.io.summary import counted, listed
 from recsys.io.table import Cells, Table
 from recsys.io.texts import are_floats, as_id_text, as_text, flags, matching, says_total, tidy
-
-log = logging.getLogger("recsys")
 
 TEXT_CHARACTERS = 1000
 """How much of an item's description is kept."""
@@ -56,21 +50,6 @@ def read_user_info(sources: Sequence[Source], settings: InputSettings) -> Attrib
     return Attributes(
         _read(sources, roles, settings.user_info, settings.user, settings.max_rejected)
     )
-
-
-def matched_share(attributes: Attributes, vocabulary: Vocabulary, what: str) -> float:
-    """The share of the vocabulary that has an entry; `what` is "items" or "users"."""
-    ids = attributes.table["id"].combine_chunks()
-    matched = pc.sum(pc.is_in(vocabulary.ids, ids)).as_py()
-    if not matched:
-        file, section = ("user file", "user_info") if "user" in what else ("catalogue", "catalogue")
-        raise NoMatchError(
-            f"No id in the {file} is in the ratings: its ids are like {listed(ids[:3].to_pylist())}"
-            f", and theirs like {listed(vocabulary.ids[:3].to_pylist())}. Give the file that "
-            f"belongs to these ratings, or set `input.{section}.id` to the right column.",
-            role="user_info" if "user" in what else "items",
-        )
-    return float(matched / len(vocabulary))
 
 
 @dataclass(frozen=True)
@@ -172,15 +151,7 @@ def _read(
         plan = _Plan.of(
             table, likely if "id" in likely.where_present(table).named else roles, settings
         )
-        rejected, n_rows = Rejects(), 0
-        for _, batch, first_line in read_batches(plan):
-            parts.append(pa.table(batch.rows))
-            rejected.add(table, batch.rejects, first_line)
-            n_rows += len(batch.rows) + len(batch.rejects)
-        rejected.check(table, n_rows, max_rejected)
-        if len(rejected):
-            unread = counted(len(rejected), "row")
-            log.warning("%s: %s not read, such as %s.", name, unread, rejected.commonest(table))
+        parts += map(pa.table, read_rows(plan, max_rejected))
     if not sum(map(len, parts)):
         raise InputError(f"{names_of(sources)[0]} has no rows. Export it again.")
 

@@ -1,5 +1,6 @@
 """Reading a table on several threads: one reads or inflates, and others parse."""
 
+import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,10 +15,14 @@ from recsys.arrays import Longs
 from recsys.batches import map_ahead
 from recsys.errors import InputError
 from recsys.io.numbers import AmbiguousError
+from recsys.io.rejects import Rejects
+from recsys.io.summary import counted
 from recsys.io.table import Cells, Reject, Table
 from recsys.progress import bar
 
 _CHUNKS_AHEAD = 3
+
+log = logging.getLogger("recsys")
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,10 @@ class Batch:
     """The line of each row; None where each line is a row."""
     rejects: list[Reject]
     n_filtered: int = 0
+
+    @property
+    def n_read(self) -> int:
+        return len(self.rows) + len(self.rejects) + self.n_filtered
 
 
 class Plan(Protocol):
@@ -68,6 +77,20 @@ def read_batches(plan: Plan) -> Iterator[tuple[Any, Batch, int]]:
         for used, batch in map_ahead(lambda chunk: read_chunk(plan, chunk), chunks):
             yield used, batch, line
             line += batch.n_lines
+
+
+def read_rows(plan: Plan, max_rejected: float) -> list[pa.RecordBatch]:
+    """All of a source that has no rejects file. It fails if too large a share is unreadable."""
+    table, rows, rejected, n_read = plan.table, [], Rejects(), 0
+    for _, batch, first_line in read_batches(plan):
+        rows.append(batch.rows)
+        rejected.add(table, batch.rejects, first_line)
+        n_read += batch.n_read
+    rejected.check(table, n_read, max_rejected)
+    if len(rejected):
+        unread = counted(len(rejected), "row")
+        log.warning("%s: %s not read, such as %s.", table.name, unread, rejected.commonest(table))
+    return rows
 
 
 def _read_ahead(chunks: Any) -> Iterator[Any]:

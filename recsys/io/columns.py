@@ -143,6 +143,11 @@ class Roles:
         }
         return replace(self, named=named)
 
+    def without_parent(self, table: Table) -> "Roles":
+        """Variants stay apart, unless the table names nothing but parents."""
+        has_both = {"item", "parent"} <= set(self.find(table))
+        return replace(self, named={**self.named, "parent": ""}) if has_both else self
+
     def find(self, table: Table) -> dict[str, str]:
         """The column for each role that has one."""
         found = {}

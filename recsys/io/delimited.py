@@ -18,12 +18,11 @@ from recsys.io import streams
 from recsys.io.columns import Roles
 from recsys.io.header import find_header, named_row
 from recsys.io.quotes import PLAIN_QUOTE, QUOTE, find_rows
+from recsys.io.rejects import WRONG_WIDTH
 from recsys.io.settings import FormSettings
 from recsys.io.streams import Bytes, TextFile
 from recsys.io.table import SHOWN_CHARACTERS, Cells, Reject, Table
 from recsys.io.texts import decoded
-
-WRONG_WIDTH = "the row has more or fewer cells than the table has columns"
 
 _USUAL_SEPARATORS = (",", "\t", ";", "|", "::", " ")
 _STAND_IN = "\x1f"  # for a separator that is not one byte

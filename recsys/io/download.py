@@ -3,7 +3,6 @@
 import base64
 import errno
 import filecmp
-import hashlib
 import http.client
 import json
 import netrc
@@ -21,7 +20,7 @@ from typing import Any, BinaryIO
 from urllib.parse import quote, unquote, urlsplit
 
 from recsys.errors import InputError, TransientError
-from recsys.io.folders import in_order, is_table
+from recsys.io.folders import in_order, is_table, name_for
 from recsys.progress import bar
 
 STALL_SECONDS = 30.0
@@ -32,7 +31,7 @@ _PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 
 def download(url: str, shown: str, downloads: Path, may_change: bool = True) -> list[Path]:
     """Local copies of the files at a URL. Messages name `shown`, never the URL itself."""
-    folder = downloads.absolute() / hashlib.sha256(url.encode()).hexdigest()[:16]
+    folder = downloads.absolute() / name_for(url)
     for pause in PAUSES_SECONDS:
         try:
             return _attempt(url, shown, folder, may_change)

@@ -1,22 +1,24 @@
 """From what the user typed to local files. For files that are local already, this is instant."""
 
 import glob
-import hashlib
 import logging
 import os
 import re
-import shutil
-import tempfile
-import zipfile
-import zlib
 from pathlib import Path
 
 from recsys.errors import InputError
+from recsys.io.archives import unzipped
 from recsys.io.datasets import data_set
-from recsys.io.folders import Located, in_order, is_table, sort_out, tables_in, with_neighbours
+from recsys.io.folders import (
+    Located,
+    in_order,
+    is_table,
+    name_for,
+    sort_out,
+    tables_in,
+    with_neighbours,
+)
 from recsys.section import nearest
-
-__all__ = ["Located", "fetch", "fetch_files", "without_secrets"]
 
 log = logging.getLogger("recsys")
 
@@ -64,7 +66,7 @@ def _files(source: str, downloads: Path) -> tuple[list[Path], bool]:
         path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 (Path's raises on ~$a)
         chosen = bool(source) and os.path.isfile(path)  # noqa: PTH113 (Path's raises if too long)
         files = [path] if chosen else _local(source, path, downloads.parent)
-    tables = [table for file in files for table in _unzipped(file, downloads)]
+    tables = [table for file in files for table in unzipped(file, downloads)]
     return tables, chosen and tables == files
 
 
@@ -90,53 +92,13 @@ def _local(source: str, path: Path, workspace: Path) -> list[Path]:
     raise InputError(f"{source} does not exist{f'; {hint}' if hint.endswith('?') else '.'}")
 
 
-def _unzipped(path: Path, downloads: Path) -> list[Path]:
-    """The tables in a zip file, unpacked once for each version of it; any other file as it is."""
-    try:
-        with path.open("rb") as file:
-            if file.read(2) != b"PK" or file.read(1) not in b"\x03\x05":
-                return [path]
-        with zipfile.ZipFile(path) as archive:
-            if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):  # a workbook
-                return [path]
-            members = [one for one in archive.infolist() if is_table(Path(one.filename).name)]
-            if not members:
-                raise InputError(f"{path} holds no CSV, JSON, Parquet or xlsx file.")
-            home = downloads / "unzipped" / _digest(path.resolve())
-            folder = home / _digest([(one.filename, one.CRC, one.file_size) for one in members])
-            sizes = sorted(one.file_size for one in members)
-            if sorted(file.stat().st_size for file in _files_under(folder)) != sizes:
-                shutil.rmtree(home, ignore_errors=True)
-                folder.mkdir(parents=True)
-                if sum(sizes) > shutil.disk_usage(folder).free:
-                    raise InputError(f"{path} unpacks to more than the free space in {downloads}.")
-                with tempfile.TemporaryDirectory(dir=home) as partial:
-                    archive.extractall(Path(partial, "all"), members)
-                    Path(partial, "all").replace(folder)
-            return _files_under(folder)
-    except (zipfile.BadZipFile, zlib.error, EOFError):
-        raise InputError(f"{path} is cut short or damaged. Download or export it again.") from None
-    except RuntimeError:  # a password, or a method of compression that Python lacks
-        raise InputError(f"{path} cannot be unpacked here. Unzip it and name the folder.") from None
-    except OSError as error:
-        raise InputError(f"{error.filename or path}: {error.strerror}.") from None
-
-
-def _files_under(folder: Path) -> list[Path]:
-    return [file for file in in_order(folder.absolute().rglob("*")) if file.is_file()]
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
-
-
 def _published(ratings: str, items: str | None, terms: str, downloads: Path) -> Located:
     from recsys.io.download import download
 
     log.info(terms)
     (file,) = download(ratings, ratings, downloads, may_change=False)
     if items is None:
-        return sort_out(_unzipped(file, downloads))
+        return sort_out(unzipped(file, downloads))
     try:
         return Located((file,), tuple(download(items, items, downloads, may_change=False)))
     except InputError as error:
@@ -147,7 +109,7 @@ def _published(ratings: str, items: str | None, terms: str, downloads: Path) -> 
 def _demo(downloads: Path) -> Located:
     log.info("The demo is a generated bookshop: no book, reader or review in it is real.")
     writers = Path(__file__).with_name("demo.py"), Path(__file__).parents[1] / "data/generate.py"
-    folder = downloads.absolute() / f"demo-{_digest([path.read_bytes() for path in writers])}"
+    folder = downloads.absolute() / f"demo-{name_for([path.read_bytes() for path in writers])}"
     files = [folder / f"{kind}_Generated_Bookshop.json.gz" for kind in ("reviews", "meta")]
     sizes = folder / "sizes"
 

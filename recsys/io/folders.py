@@ -1,5 +1,6 @@
 """Which files of a folder hold ratings, titles or users, judged by their names alone."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable
@@ -36,6 +37,11 @@ class Located:
     ratings: tuple[Path, ...]
     items: tuple[Path, ...] = ()
     user_info: tuple[Path, ...] = ()
+
+
+def name_for(origin: object) -> str:
+    """A name for what is kept of a URL, query or archive. It gives away no secret in them."""
+    return hashlib.sha256(ascii(origin).encode()).hexdigest()[:16]
 
 
 def is_table(name: str) -> bool:

@@ -1,11 +1,14 @@
 """Joining a catalogue and user info to the ratings, and saying how well they match."""
 
 import numpy as np
+import pyarrow.compute as pc
 
 from recsys.data.attributes import Attributes
 from recsys.data.dataset import Dataset
 from recsys.data.interactions import Interactions
-from recsys.io.attributes import matched_share
+from recsys.data.vocabulary import Vocabulary
+from recsys.errors import NoMatchError
+from recsys.io.summary import listed
 
 
 def join_checked(
@@ -15,9 +18,24 @@ def join_checked(
     lines = []
     if catalogue is not None:
         rated = ratings.items.subset(np.flatnonzero(ratings.item_sizes).astype(np.int32))
-        share = matched_share(catalogue, rated, "catalogue")
+        share = matched_share(catalogue, rated, "items")
         lines.append(f"The catalogue has an entry for {share:.1%} of the rated items.")
     if user_info is not None:
-        share = matched_share(user_info, ratings.users, "user info")
+        share = matched_share(user_info, ratings.users, "user_info")
         lines.append(f"The user info has an entry for {share:.1%} of the users.")
     return Dataset.join(ratings, catalogue, user_info), lines
+
+
+def matched_share(attributes: Attributes, vocabulary: Vocabulary, role: str) -> float:
+    """The share of the vocabulary that has an entry; `role` is "items" or "user_info"."""
+    ids = attributes.table["id"].combine_chunks()
+    matched = pc.sum(pc.is_in(vocabulary.ids, ids)).as_py()
+    if not matched:
+        file, section = ("catalogue", "catalogue") if role == "items" else ("user file", role)
+        raise NoMatchError(
+            f"No id in the {file} is in the ratings: its ids are like {listed(ids[:3].to_pylist())}"
+            f", and theirs like {listed(vocabulary.ids[:3].to_pylist())}. Give the file that "
+            f"belongs to these ratings, or set `input.{section}.id` to the right column.",
+            role,
+        )
+    return float(matched / len(vocabulary))

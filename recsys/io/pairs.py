@@ -1,7 +1,6 @@
 """Reading what to predict or recommend for: pairs of user and item, and lists of ids."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 import pyarrow as pa
@@ -9,7 +8,7 @@ import pyarrow.compute as pc
 
 from recsys.data.rows import NO_TIME
 from recsys.errors import InputError
-from recsys.io.batches import read_batches
+from recsys.io.batches import read_rows
 from recsys.io.columns import RATINGS, Roles
 from recsys.io.opening import Source, names_of, open_table
 from recsys.io.plan import RowPlan
@@ -35,17 +34,12 @@ def read_pairs(sources: Sequence[Source], settings: InputSettings) -> pa.Table:
         roles = Roles(usual, ("user", "item"), {role: getattr(given, role) for role in usual})
         table = open_table(source, name, own, roles)
         roles = roles.where_present(table)
-        found = roles.find(table)
-        if not settings.fold_variants and {"item", "parent"} <= set(found):
-            roles = replace(roles, named={**roles.named, "parent": ""})
-        if "timestamp" in found and not set(table.columns) <= {*PAIRS.names, "rating", "count"}:
+        if not settings.fold_variants:
+            roles = roles.without_parent(table)
+        # A table with only our own names may come from `convert`, which writes seconds.
+        if not set(table.columns) <= {*PAIRS.names, "rating", "count"}:
             own = own.replace(date_format=given.date_format, time_unit=given.time_unit)
-        rejected, n_rows = Rejects(), 0
-        for _, batch, first_line in read_batches(RowPlan.of(table, roles, own)):
-            rejected.add(table, batch.rejects, first_line)
-            n_rows += len(batch.rows) + len(batch.rejects)
-            batches.append(_as_pairs(batch.rows))
-        rejected.check(table, n_rows, allowed=0)
+        batches += map(_as_pairs, read_rows(RowPlan.of(table, roles, own), max_rejected=0))
     return pa.Table.from_batches(batches, PAIRS)
 
 

@@ -21,6 +21,15 @@ from recsys.io.columns import Roles, column_named
 from recsys.io.numbers import AmbiguousError, as_numbers, decimal_mark
 from recsys.io.orders import ORDER, is_of_whole_order, orders_where
 from recsys.io.positions import check_no_hidden_ratings, roles_by_position
+from recsys.io.rejects import (
+    BAD_COUNT,
+    BAD_RATING,
+    BAD_TIME,
+    NO_ITEM,
+    NO_USER,
+    ROUNDED_ID,
+    SEVERAL_IDS,
+)
 from recsys.io.settings import SourceSettings
 from recsys.io.summary import listed
 from recsys.io.table import SHOWN_CHARACTERS, Cells, Reject, Table
@@ -34,14 +43,6 @@ from recsys.io.texts import (
     says_total,
     single,
 )
-
-NO_USER = "the row has no user"
-NO_ITEM = "the row has no item"
-SEVERAL_IDS = "an id holds several values"
-ROUNDED_ID = "a spreadsheet has rounded an id to a form such as 9.78044E+12"
-BAD_RATING = "the rating is not a number"
-BAD_COUNT = "the count is not a number"
-BAD_TIME = "the time is not a date from 1800 to 2200"
 
 _LARGEST = 1e30
 _IDS = ("user", "item", "parent")

@@ -142,8 +142,8 @@ def plan_sources(
         table = open_table(source, name, own, roles)
         if one_user is not None:
             roles = roles.where_present(table)
-        if not settings.fold_variants and {"item", "parent"} <= set(roles.find(table)):
-            roles = Roles(RATINGS, roles.required, {**roles.named, "parent": ""})
+        if not settings.fold_variants:
+            roles = roles.without_parent(table)
         plans.append(RowPlan.of(table, roles, own, one_user))
     for plan in plans if one_user is None else ():
         for setting in ("keep", "drop"):
@@ -158,7 +158,7 @@ def _read(plan: RowPlan, rows: Collector, rejected: Rejects) -> Part:
     for used, batch, first_line in read_batches(plan):
         rows.add(batch, plan.table, first_line)
         rejected.add(plan.table, batch.rejects, first_line)
-        part.add(used, len(batch.rows) + len(batch.rejects) + batch.n_filtered, batch.n_filtered)
+        part.add(used, batch.n_read, batch.n_filtered)
     part.rows = slice(start, rows.size)
     return part
 

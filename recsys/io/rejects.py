@@ -7,23 +7,29 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from recsys.errors import InputError
-from recsys.io import delimited, plan
 from recsys.io.summary import counted
 from recsys.io.table import Reject, Table
 
 MOST_KEPT = 1_000_000
+
+WRONG_WIDTH = "the row has more or fewer cells than the table has columns"
+NO_USER = "the row has no user"
+NO_ITEM = "the row has no item"
+SEVERAL_IDS = "an id holds several values"
+ROUNDED_ID = "a spreadsheet has rounded an id to a form such as 9.78044E+12"
+BAD_RATING = "the rating is not a number"
+BAD_COUNT = "the count is not a number"
+BAD_TIME = "the time is not a date from 1800 to 2200"
 OFF_SCALE = "the rating is outside the scale"
 
 _REMEDIES = {
-    delimited.WRONG_WIDTH: "check `separator` and the file's quotes",
-    plan.NO_USER: "set `user` to another column, or leave such rows out with "
-    '`drop = { user = [""] }`',
-    plan.NO_ITEM: "set `item` to another column, or leave such rows out with "
-    '`drop = { item = [""] }`',
-    plan.ROUNDED_ID: "export it again with the ids as text",
-    plan.BAD_RATING: 'set `rating` to the right column or to ""',
-    plan.BAD_COUNT: 'set `count` to the right column or to ""',
-    plan.BAD_TIME: 'set `date_format`, or set `timestamp` to the right column or to ""',
+    WRONG_WIDTH: "check `separator` and the file's quotes",
+    NO_USER: 'set `user` to another column, or leave such rows out with `drop = { user = [""] }`',
+    NO_ITEM: 'set `item` to another column, or leave such rows out with `drop = { item = [""] }`',
+    ROUNDED_ID: "export it again with the ids as text",
+    BAD_RATING: 'set `rating` to the right column or to ""',
+    BAD_COUNT: 'set `count` to the right column or to ""',
+    BAD_TIME: 'set `date_format`, or set `timestamp` to the right column or to ""',
     OFF_SCALE: "set `scale` or `not_rated`",
 }
 

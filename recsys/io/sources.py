@@ -1,11 +1,11 @@
 """Every source that the settings name, as local files."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from recsys.errors import SettingsError
-from recsys.io.fetch import Located, fetch, fetch_files
+from recsys.io.fetch import fetch, fetch_files
+from recsys.io.folders import Located, name_for
 from recsys.io.sql import Query, export
 from recsys.passwords import Secrets
 from recsys.settings import Settings, Source
@@ -27,7 +27,7 @@ def locate(settings: Settings, downloads: Path, secrets: Secrets) -> Sources:
 
     def files(source: Source | None) -> list[Path]:
         if isinstance(source, Query):
-            name = hashlib.sha256(source.model_dump_json().encode()).hexdigest()[:16]
+            name = name_for(source.model_dump_json())
             export(source, path := downloads / "queries" / f"query-{name}.parquet", secrets)
             return [path]
         return [] if source is None else list(fetch_files(source, downloads))

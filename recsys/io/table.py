@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from recsys.arrays import Longs
@@ -74,4 +73,4 @@ class Table:
 
 
 def numbered(count: int) -> tuple[str, ...]:
-    return tuple(map(str, np.arange(1, count + 1)))
+    return tuple(map(str, range(1, count + 1)))

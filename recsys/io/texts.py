@@ -1,6 +1,7 @@
 """Any column as clean text."""
 
 import codecs
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -105,12 +106,19 @@ def _strings(column: pa.Array) -> pa.StringArray:
             return column.cast(pa.string())
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             pass
-    return pa.array([_string(value) for value in column.to_pylist()], pa.string())
+    return values_as_text(column.to_pylist())
 
 
-def _string(value: object) -> str | None:
-    if isinstance(value, dict):
-        return JOINER.join(filter(None, map(_string, value.values())))
+def values_as_text(values: Iterable[object]) -> pa.StringArray:
+    return pa.array([value_as_text(value) for value in values], pa.string())
+
+
+def value_as_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, list | tuple | dict):
+        parts = value.values() if isinstance(value, dict) else value
+        return JOINER.join(filter(None, map(value_as_text, parts)))
     if isinstance(value, bytes):
         return decoded(value)
-    return None if value is None else str(value)
+    return "" if value is None else str(value)

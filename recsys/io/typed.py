@@ -15,7 +15,7 @@ from recsys.io.settings import FormSettings
 from recsys.io.streams import reading
 from recsys.io.summary import listed
 from recsys.io.table import Cells, Table, numbered
-from recsys.io.texts import JOINER
+from recsys.io.texts import value_as_text, values_as_text
 
 _CHUNK_ROWS = 1 << 17
 _SAMPLE_ROWS = 1 << 13
@@ -84,7 +84,7 @@ def open_frame(frame: Any, name: str) -> InMemory:
         try:
             return pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # a mix, such as 7 and "7"
-            return _texts(values.astype(object).where(values.notna(), None))
+            return values_as_text(values.astype(object).where(values.notna(), None))
 
     return InMemory(
         name=name,
@@ -114,7 +114,7 @@ def open_workbook(path: Path, settings: FormSettings, roles: Roles) -> InMemory:
             "if it is damaged or has a password, save it again."
         ) from None
     heads = {
-        name: [list(map(_text, row)) for row in sheet.to_python(False, 2 * ROWS_SEARCHED)]
+        name: [list(map(value_as_text, row)) for row in sheet.to_python(False, 2 * ROWS_SEARCHED)]
         for name, sheet in sheets.items()
         if sheet.height
     }
@@ -135,17 +135,5 @@ def open_workbook(path: Path, settings: FormSettings, roles: Roles) -> InMemory:
         size=len(rows),
         has_names=header.has_names,
         first_line=header.rows + 1,
-        column=cache(lambda position: _texts([row[position] for row in rows])),
+        column=cache(lambda position: values_as_text(row[position] for row in rows)),
     )
-
-
-def _texts(values: Any) -> pa.StringArray:
-    return pa.array([_text(value) for value in values], pa.string())
-
-
-def _text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, list | tuple):
-        return JOINER.join(map(_text, value))
-    return "" if value is None else str(value)

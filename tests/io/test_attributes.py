@@ -2,7 +2,8 @@ import pytest
 
 from recsys.data.vocabulary import Vocabulary
 from recsys.errors import InputError
-from recsys.io.attributes import matched_share, read_catalogue, read_user_info
+from recsys.io.attributes import read_catalogue, read_user_info
+from recsys.io.joining import matched_share
 from recsys.io.settings import InputSettings
 from tests.io.forms import write
 

@@ -1,7 +1,8 @@
 import pytest
 
-from recsys.io.attributes import matched_share, read_catalogue
+from recsys.io.attributes import read_catalogue
 from recsys.io.fetch import fetch
+from recsys.io.joining import matched_share
 from recsys.io.settings import InputSettings
 from tests.io.forms import read
 
