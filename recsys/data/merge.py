@@ -16,6 +16,7 @@ from recsys.data.vocabulary import Vocabulary
 from recsys.parallel import kernel, map_jobs
 
 _BUCKET_ROWS = 1 << 16
+_ROUNDING = 1e-6  # 0.1 kg and 0.2 kg, less 0.3 kg, must come to nothing
 
 
 def merge_repeats(
@@ -31,7 +32,8 @@ def merge_repeats(
     """One row for each pair, from rows in file order.
 
     The latest rating is found by time, then by order. A later row with no rating does not undo
-    it. A pair's time is that of its latest row. Besides the result, this needs next to no memory.
+    it. A pair's time is that of its latest row. A negative count is a return: a pair with nothing
+    left has the count 0, or 1 if it is rated. Besides the result, this needs next to no memory.
     """
     size = len(user)
     row_bits, item_bits = size.bit_length(), len(items).bit_length()
@@ -124,17 +126,21 @@ def _fold(
     out_count: Floats,
 ) -> None:
     """Merges one bucket. Each pair's time overwrites a key that has been read."""
-    place, last_pair, rated_at, total = -1, -1, NO_TIME, 0.0
+    place, last_pair, rated_at, total, gross = -1, -1, NO_TIME, 0.0, 0.0
     for at in range(len(keys)):
         pair, row = keys[at] >> row_bits, keys[at] & ((1 << row_bits) - 1)
         when = time[row] if len(time) else NO_TIME
         if pair != last_pair:
-            place, last_pair, rated_at, total = place + 1, pair, NO_TIME, 0.0
+            place, last_pair, rated_at, total, gross = place + 1, pair, NO_TIME, 0.0, 0.0
             user_sizes[pair >> item_bits] += 1
             out_item[place] = pair & ((1 << item_bits) - 1)
             out_rating[place], keys[place] = np.nan, when
-        total += count[row] if len(count) else 1.0
-        out_count[place] = total
         keys[place] = max(keys[place], when)
         if len(rating) and when >= rated_at and not np.isnan(rating[row]):
             out_rating[place], rated_at = rating[row], when
+        amount = count[row] if len(count) else 1.0
+        total, gross = total + amount, gross + abs(amount)
+        if total > _ROUNDING * gross:
+            out_count[place] = total
+        else:
+            out_count[place] = 0.0 if np.isnan(out_rating[place]) else 1.0

@@ -30,7 +30,7 @@ def read_pairs(sources: Sequence[Source], settings: InputSettings) -> pa.Table:
     batches = []
     for source, name in zip(sources, names_of(sources), strict=True):
         given = settings.for_source(name)
-        own = SourceSettings(date_order=given.date_order)
+        own = SourceSettings(date_order=given.date_order, returned={})
         roles = Roles(usual, ("user", "item"), {role: getattr(given, role) for role in usual})
         table = open_table(source, name, own, roles)
         roles = roles.where_present(table)

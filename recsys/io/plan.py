@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
@@ -17,9 +16,9 @@ from recsys.data.rows import DAY, NO_TIME
 from recsys.errors import InputError
 from recsys.io import times
 from recsys.io.batches import Batch
-from recsys.io.columns import Roles, column_named
+from recsys.io.columns import Roles
+from recsys.io.filters import Filters, any_match, usual_returns
 from recsys.io.numbers import AmbiguousError, as_numbers, decimal_mark
-from recsys.io.orders import ORDER, is_of_whole_order, orders_where
 from recsys.io.positions import check_no_hidden_ratings, roles_by_position
 from recsys.io.rejects import (
     BAD_COUNT,
@@ -51,22 +50,19 @@ _IDS = ("user", "item", "parent")
 @dataclass(frozen=True)
 class RowPlan:
     """Rows come out as `user` and `item` text, with those of `rating` (float32, NaN for none),
-    `count` (float32) and `timestamp` (int64 seconds, NO_TIME for none) that the source has."""
+    `count` (float32, negative for a refund) and `timestamp` (int64 seconds, NO_TIME for none) that the source has."""
 
     table: Table
     roles: Roles
     settings: SourceSettings
     found: dict[str, str]
     """The column for each role."""
-    filtered: dict[str, str]
-    """The column for each name in `keep` and `drop` that this source has."""
+    filters: Filters
     decimal: str | None
     time_form: times.TimeForm
     float_ids: tuple[str, ...]
     """The roles whose ids were all written as in 17850.0."""
     one_user: str | None = None
-    unwanted_orders: pa.Array | None = None
-    """Where only the first line of an order has the cells that are filtered on."""
 
     @classmethod
     def of(
@@ -85,18 +81,15 @@ class RowPlan:
             found["item"] = found.pop("parent")
         roles.require(table, found)
         check_no_hidden_ratings(table, roles, found)
-        filtered = {
-            name: column
-            for name in [*(settings.keep or ()), *(settings.drop or ())]
-            if (column := column_named(name, table.columns) or found.get(name))
-        }
         if (settings.since or settings.until) and "timestamp" not in found:
             raise InputError(f"{table.name} has no times, so `since` and `until` cannot apply.")
 
-        columns = list(dict.fromkeys(found.values()))
+        def sample_of(columns: list[str]) -> pa.Table:
+            return table.sample(columns) if chunk is None else table.parse(chunk, columns).table
+
         decimal: str | None = settings.decimal
         form = times.TimeForm()
-        sample = table.sample(columns) if chunk is None else table.parse(chunk, columns).table
+        sample = sample_of(list(dict.fromkeys(found.values())))
         try:
             if "count" in found and decimal is None:
                 numbers = sample.select([found[role] for role in {"rating", "count"} & set(found)])
@@ -111,24 +104,20 @@ class RowPlan:
         except AmbiguousError as error:
             raise InputError(f"{table.name}: {error}") from None
         floats = tuple(role for role in _IDS if role in found and are_floats(sample[found[role]]))
-        plan = cls(table, roles, settings, found, filtered, decimal, form, floats, one_user)
-        if not (shared := plan._order_filters):
-            return plan
-        orders = orders_where(table, shared, lambda part: plan._filtered_out(part, shared))
-        return replace(plan, unwanted_orders=orders)
+        ids = {found[role]: role in floats for role in _IDS if role in found}
+        filters = Filters.of(table, settings, found, ids)
+        plan = cls(table, roles, settings, found, filters, decimal, form, floats, one_user)
+        if filters.undone and settings.returned is None:
+            filters.check_returns_are_few(table.name, sample_of(plan.columns))
+        return plan
 
     @property
     def columns(self) -> list[str]:
-        order = [] if self.unwanted_orders is None else [ORDER]
-        return list(dict.fromkeys([*self.found.values(), *self.filtered.values(), *order]))
-
-    @property
-    def _order_filters(self) -> list[str]:
-        columns = dict.fromkeys(self.filtered.values())
-        return [column for column in columns if is_of_whole_order(column, self.table)]
+        return list(dict.fromkeys([*self.found.values(), *self.filters.columns]))
 
     def revised(self, table: Table, chunk: Any) -> RowPlan:
-        if self.roles.find(table) == self.roles.find(self.table):
+        same_roles = self.roles.find(table) == self.roles.find(self.table)
+        if same_roles and usual_returns(table) == usual_returns(self.table):
             return self
         return self.of(table, self.roles, self.settings, self.one_user, chunk)
 
@@ -136,6 +125,8 @@ class RowPlan:
         used = [self._origin(role) for role in self.roles.usual if role in self.found]
         unused = [column for column in self.table.columns if column not in self.columns]
         ignored = f" Not used: {listed(unused, 8)}." if unused else ""
+        if marks := self.filters.return_columns:
+            used.append(f"any returns from {listed(marks)}")
         return f"as {self.table.form}: {', '.join(used)}.{ignored}"
 
     def _origin(self, role: str) -> str:
@@ -155,7 +146,7 @@ class RowPlan:
         user = ids["user"] if "user" in ids else pa.repeat(self.one_user, size)
         rows: dict[str, Any] = {"user": user, "item": item}
         faults = [*_id_faults(user, NO_USER), *_id_faults(item, NO_ITEM)]
-        unwanted = self._unwanted(cells.table)
+        unwanted = any_match(self.filters.unwanted, cells.table)
 
         if "rating" in given:
             rating = as_numbers(given["rating"], self.decimal)
@@ -163,11 +154,18 @@ class RowPlan:
             rows["rating"] = rating.clip(-_LARGEST, _LARGEST).astype(np.float32)
             if self.settings.not_rated:
                 rows["rating"][np.isin(rating, self.settings.not_rated)] = np.nan
-        if "count" in given:
-            count = as_numbers(given["count"], self.decimal, may_be_large=True)
+        if "count" in given or self.filters.return_columns:
+            count = np.ones(size)
+            if "count" in given:
+                count = as_numbers(given["count"], self.decimal, may_be_large=True)
             faults.append((BAD_COUNT, np.abs(count) > _LARGEST))
-            unwanted |= (count <= 0) & np.isnan(rows.get("rating", np.nan))
-            rows["count"] = np.where(count > 0, count.clip(0, _LARGEST), 1).astype(np.float32)
+            undone = any_match(self.filters.undone, cells.table)
+            unwanted |= (count == 0) & ~undone & np.isnan(rows.get("rating", np.nan))
+            count = np.where(np.isnan(count), 1, count.clip(-_LARGEST, _LARGEST)).astype(np.float32)
+            refund = any_match(self.filters.refunds, cells.table) | (count < 0)
+            count[undone & ~refund] = 0
+            count[refund] = -np.abs(count[refund])
+            rows["count"] = count
         if "timestamp" in given:
             rows["timestamp"] = time = times.as_times(given["timestamp"], self.time_form)
             faults.append((BAD_TIME, time == times.UNREADABLE))
@@ -199,22 +197,6 @@ class RowPlan:
                 empty &= flags(text.is_null())
         return empty | (header & self.table.has_names)
 
-    def _unwanted(self, table: pa.Table) -> Bools:
-        unwanted = self._filtered_out(table, set(self.filtered.values()) - set(self._order_filters))
-        if self.unwanted_orders is not None:
-            unwanted |= flags(pc.is_in(as_text(table[ORDER]), self.unwanted_orders))
-        return unwanted
-
-    def _filtered_out(self, table: pa.Table, columns: Collection[str]) -> Bools:
-        unwanted = np.zeros(len(table), bool)
-        ids = {self.found.get(role): role for role in _IDS}
-        for rules, wanted in ((self.settings.keep, True), (self.settings.drop, False)):
-            for name, values in (rules or {}).items():
-                if (column := self.filtered.get(name, "")) in columns:
-                    cells = as_id_text(table[column], ids.get(column) in self.float_ids)
-                    unwanted |= _is_one_of(cells, values, column in ids) != wanted
-        return unwanted
-
     def _outside_window(self, time: Longs) -> Bools | bool:
         since, until = self.settings.since, self.settings.until
         if not (since or until):
@@ -232,15 +214,6 @@ def _id_faults(ids: pa.StringArray, if_missing: str) -> list[tuple[str, Bools]]:
         faults.append((SEVERAL_IDS, matching(ids, JOINER)))
         faults.append((ROUNDED_ID, matching(ids, r"^\d[.,]\d{1,5}E\+[12]\d$")))
     return faults
-
-
-def _is_one_of(cells: pa.StringArray, values: list[str], is_id: bool) -> Bools:
-    """Ids must match exactly; other cells match in any case, and 1.0 matches 1."""
-    sides = [cells.fill_null(""), pa.array(values, pa.string())]
-    if not is_id:
-        whole = r"^(-?\d+)\.0*$"
-        sides = [pc.replace_substring_regex(pc.utf8_lower(side), whole, r"\1") for side in sides]
-    return flags(pc.is_in(*sides))
 
 
 def _rejects(cells: Cells, rows: Longs, reason: str) -> list[Reject]:

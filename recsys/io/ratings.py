@@ -107,7 +107,7 @@ def check_rows(
 def summarise(parts: list[Part], rejected: Rejects, notes: list[str], n_merged: int) -> ReadSummary:
     n_read, n_filtered = sum(p.n_read for p in parts), sum(p.n_filtered for p in parts)
     if n_filtered:
-        notes.append(f"{counted(n_filtered, 'row')} left out by a filter or a count of 0 or less.")
+        notes.append(f"{counted(n_filtered, 'row')} left out by a filter or a count of 0.")
     if len(rejected):
         worst = max((part.plan.table for part in parts), key=rejected.count)
         notes.append(
@@ -146,9 +146,9 @@ def plan_sources(
             roles = roles.without_parent(table)
         plans.append(RowPlan.of(table, roles, own, one_user))
     for plan in plans if one_user is None else ():
-        for setting in ("keep", "drop"):
+        for setting in ("keep", "drop", "returned"):
             for name in getattr(plan.settings, setting) or ():
-                if not any(name in other.filtered for other in plans):
+                if not any(name in other.filters.named for other in plans):
                     raise no_such_column(plan.table, name, f"input.{setting}")
     return plans
 

@@ -78,7 +78,10 @@ class SourceSettings(FormSettings):
     keep: dict[str, Texts] | None = None
     """Read only rows that have one of these values in each of these columns."""
     drop: dict[str, Texts] | None = None
-    """Leave out rows that have any of these values, as in { status = ["refunded"] }."""
+    """Leave out rows that have any of these values, as in { user = ["guest"] }."""
+    returned: dict[str, Texts] | None = None
+    """The values that mark an order as cancelled or sent back, as in { status = ["storniert"] }.
+    By default the usual English ones; {} for none."""
     since: date | None = None
     """Leave out rows from before this day (UTC)."""
     until: date | None = None

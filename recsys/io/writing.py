@@ -53,7 +53,10 @@ def _parts(data: Interactions) -> Iterator[pa.Table]:
             "rating": pa.array(data.rating[rows], from_pandas=True),
             "timestamp": pa.array(time, mask=time == NO_TIME),
         }
-        yield pa.table(columns | ({"count": data.count[rows]} if has_counts else {}))
+        if has_counts:
+            # A return reads back as seen, where a row with a count of 0 would be left out.
+            columns["count"] = np.where(data.count[rows] == 0, np.float32(-1), data.count[rows])
+        yield pa.table(columns)
 
 
 def _ids(vocabulary: Vocabulary, codes: Codes) -> pa.DictionaryArray:

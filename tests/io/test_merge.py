@@ -12,7 +12,7 @@ ROW = st.tuples(
     st.integers(0, 4),
     st.integers(0, 2),
     st.sampled_from([np.nan, 0, 1, 5]),
-    st.integers(1, 3),
+    st.integers(-2, 3),
     st.sampled_from([NO_TIME, -1, 5, 6]),
 )
 
@@ -23,6 +23,8 @@ def test_counts_add_up_and_the_latest_rating_stands(given_rows, bucket_rows):
     for user, item, rating, count, time in sorted(given_rows, key=lambda row: row[4]):
         before, total, _ = expected.get((user, item), (np.nan, 0, 0))
         expected[user, item] = before if np.isnan(rating) else rating, total + count, time
+    for pair, (rating, total, time) in expected.items():
+        expected[pair] = rating, total if total > 0 else int(not np.isnan(rating)), time
     ids = Vocabulary.encode(list("abcdef"))[0]
     with patch("recsys.data.merge._BUCKET_ROWS", bucket_rows):
         data = merge_repeats(ids, ids, *map(np.array, zip(*given_rows, strict=True)))

@@ -27,9 +27,12 @@ def test_orders_and_reviews_are_read_together(tmp_path):
         drop={"status": "refunded", "user": ["guest"]},
         sources={"reviews*": {"user": "who"}, "orders.csv": {"since": "2024-01-01"}},
     )
-    assert rows(reading, "user", "item", "rating", "count") == [("ann", "a", 4, 4)]
+    assert rows(reading, "user", "item", "rating", "count") == [
+        ("ann", "a", 4, 4),
+        ("bob", "b", None, 0),
+    ]
     summary = reading.summary
-    assert (summary.rows_read, summary.rows_filtered, summary.repeats_merged) == (7, 4, 2)
+    assert (summary.rows_read, summary.rows_filtered, summary.repeats_merged) == (7, 3, 2)
     assert "count from 'qty'" in summary.lines[0]
 
 
