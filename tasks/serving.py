@@ -96,7 +96,7 @@ def apply_rules(
     on: Backend,
 ) -> None:
     """Work out which items may be listed, and which may not be listed together."""
-    from recsys.io.pairs import read_ids
+    from recsys.io.ids import read_ids
 
     with unchanging(allowed) as stock, unchanging(blocked) as banned:
         ids = [read_ids(paths, "item") if paths else None for paths in (stock, banned)]

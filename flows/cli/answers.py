@@ -51,7 +51,7 @@ def recommend(
     top, ids = top or published_top, list(user or [])
     if users is not None:
         from recsys.io.fetch import fetch_files
-        from recsys.io.pairs import read_ids
+        from recsys.io.ids import read_ids
 
         ids += read_ids(fetch_files(users, home.downloads), "user").to_pylist()
     if not ids and ratings is None:

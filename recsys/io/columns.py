@@ -117,6 +117,8 @@ class Roles:
     named: Mapping[str, str | None] = field(default_factory=dict)
     """From the settings; "" turns a role off."""
     section: str = "input"
+    is_list: bool = False
+    """In a list, as opposed to a table, spaces separate nothing and one line may hold it all."""
 
     def known(self, cells: Sequence[str]) -> set[str]:
         """The roles that these cells would name if they were a header."""

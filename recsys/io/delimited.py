@@ -113,14 +113,12 @@ class Delimited(Table):
         return self._rows(text[:end], is_last=False)[0] if self._has_quotes(text) else end
 
 
-def open_delimited(
-    file: TextFile, head: bytes, settings: FormSettings, roles: Roles, spaces_separate: bool = True
-) -> Delimited:
+def open_delimited(file: TextFile, head: bytes, settings: FormSettings, roles: Roles) -> Delimited:
     raw_lines = head.splitlines(keepends=True)[:_SAMPLE_LINES]
     if len(head) >= streams.HEAD_BYTES and len(raw_lines) > 1:
         raw_lines.pop()  # it may be cut short
     lines = [decoded(line[: streams.HEAD_BYTES]) for line in raw_lines]
-    separator = settings.separator or _separator(lines, roles, spaces_separate)
+    separator = settings.separator or _separator(lines, roles)
     backslashes = _has_backslashes(lines, head, separator)
     rows, ends = _split_sample(lines, separator)
     header = find_header(str(file.path), rows, roles, settings.columns)
@@ -141,7 +139,7 @@ def open_delimited(
     )
 
 
-def _separator(lines: list[str], roles: Roles, spaces_separate: bool) -> str:
+def _separator(lines: list[str], roles: Roles) -> str:
     """The one that gives the header we look for; failing that, the one that DuckDB finds."""
     filled = [line for line in lines if line.strip()]
 
@@ -160,7 +158,7 @@ def _separator(lines: list[str], roles: Roles, spaces_separate: bool) -> str:
         return sniffed
     # Text holds commas far more often than it holds the others.
     likeliest = sorted(common, key="\t;|,".index)
-    return likeliest[0] if common else " " if spaces_separate and is_common(" ") else ","
+    return likeliest[0] if common else " " if not roles.is_list and is_common(" ") else ","
 
 
 def _has_backslashes(lines: list[str], head: bytes, separator: str) -> bool:

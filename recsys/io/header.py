@@ -41,6 +41,8 @@ def find_header(name: str, rows: Rows, roles: Roles, given: Sequence[str] | None
     width = _usual_width(rows)
     if width > MAX_COLUMNS:
         raise InputError(f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
+    if roles.is_list and all(sum(bool(cell.strip()) for cell in row) < 2 for row in rows):
+        return Header(numbered(max(width, 1)), 0, has_names=False)  # any line may be an id
     at = named_row(rows, roles)
     if at is None:
         at = _unknown_names(rows, roles, width)

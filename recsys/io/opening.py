@@ -37,10 +37,7 @@ def names_of(sources: Sequence[Source]) -> list[str]:
     ]
 
 
-def open_table(
-    source: Source, name: str, settings: FormSettings, roles: Roles, is_list: bool = False
-) -> Table:
-    """In a list, as opposed to a table, spaces separate nothing and one line may hold it all."""
+def open_table(source: Source, name: str, settings: FormSettings, roles: Roles) -> Table:
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         return open_frame(source, name)
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
@@ -59,7 +56,7 @@ def open_table(
     text, head = TextFile.open(path, settings.encoding)
     if not head.strip():
         raise InputError(f"{path} is empty. Export it again.")
-    if is_list and re.match(rb'\s*\[\s*["\d]', head):
+    if roles.is_list and re.match(rb'\s*\[\s*["\d]', head):
         return _json_list(text, name)
     if holds_records(head):
         return open_records(text, head, roles)
@@ -68,9 +65,9 @@ def open_table(
         raise InputError(f"{path} is no CSV, JSON, Parquet or xlsx table. Is it the right file?")
     if len(head) > MAX_LINE_BYTES and b"\n" not in head[:MAX_LINE_BYTES]:
         raise text.too_long()
-    if is_list and b"\n" not in head.strip() and b"\n" not in (line := text.whole().strip()):
+    if roles.is_list and b"\n" not in head.strip() and b"\n" not in (line := text.whole().strip()):
         return _one_line(decoded(line), name, roles)
-    return open_delimited(text, head, settings, roles, spaces_separate=not is_list)
+    return open_delimited(text, head, settings, roles)
 
 
 def _json_list(text: TextFile, name: str) -> Table:

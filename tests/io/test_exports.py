@@ -6,7 +6,7 @@ import recsys
 from recsys.errors import InputError
 from recsys.io import streams
 from recsys.io.fetch import fetch
-from recsys.io.pairs import read_ids
+from recsys.io.ids import read_ids
 from recsys.io.writing import write_ratings
 from tests.io.forms import good_lines, read, rows, write
 from tests.io.test_attributes import catalogue

@@ -1,0 +1,107 @@
+"""Reading a list of ids: the users to recommend for, or the items to allow or block."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.errors import InputError
+from recsys.io.columns import RATINGS, Roles, key
+from recsys.io.opening import Source, names_of, open_table
+from recsys.io.rejects import Rejects
+from recsys.io.settings import FormSettings
+from recsys.io.summary import listed
+from recsys.io.table import Table
+from recsys.io.texts import are_floats, as_id_text, as_text, flags, matching, says_total
+
+log = logging.getLogger("recsys")
+
+_HEADING_LINES = 10
+# An email address, a long code or a run of digits: what varies between ids of one form.
+_VARYING = r"^\S+@\S+$|^[\dA-Z-]{10,}$|^[\da-f-]{16,}$|\d+"
+
+
+def read_ids(sources: Sequence[Source], kind: Literal["user", "item"]) -> pa.LargeStringArray:
+    """In file order, from a column, a table with such a column, or a line of ids with commas."""
+    others = ["id", "ids", f"{kind}s", f"{kind}ids", "parentasin", "variantsku"]
+    roles = Roles({kind: (*RATINGS[kind], frozenset(others))}, (kind,), is_list=True)
+    parts = [
+        _ids_of(open_table(source, name, FormSettings(), roles), roles, kind)
+        for source, name in zip(sources, names_of(sources), strict=True)
+    ]
+    return pa.concat_arrays(parts).cast(pa.large_string()).drop_null()
+
+
+def _ids_of(table: Table, roles: Roles, kind: str) -> pa.StringArray:
+    lines = _filled_cells(table, _id_column(table, roles, kind))
+    header = None if table.has_names else _usual_header(lines, roles, kind)
+    if header is not None:
+        lines = lines[header + 1 :].filter(pc.not_equal(lines[header + 1 :], lines[header]))
+    end = len(lines) - int(says_total(lines[-1:]).any())
+    start = 0 if table.has_names or header is not None else _unusual_heading(lines[:end])
+    ids = lines[start:end]
+    were_floats = are_floats(ids)
+    if doubtful := lines[:start].to_pylist() + lines[end:].to_pylist():
+        if kind == "user":
+            log.warning(
+                "%s: %s is taken as a heading or a total, and left out. If it is a user, name it "
+                "on the command line.",
+                table.name,
+                listed(doubtful),
+            )
+        elif not table.has_names:
+            ids = lines  # an item that does not exist does no harm, but one that is lost may
+    return as_id_text(ids, were_floats)
+
+
+def _id_column(table: Table, roles: Roles, kind: str) -> str:
+    with suppress(InputError, KeyError):
+        return roles.find(table)[kind]
+    sample = table.sample(table.columns)
+    filled = [name for name in table.columns if len(as_text(sample[name]).drop_null())]
+    if len(filled) > 1:
+        raise InputError(
+            f"It is not clear which column of {table.name} holds the ids: they are "
+            f"{listed(list(table.columns))}. Give it a header in which one is named '{kind}_id'."
+        )
+    return (filled or table.columns)[0]
+
+
+def _filled_cells(table: Table, column: str) -> pa.StringArray:
+    parts, rejected, line = [], Rejects(), table.first_line
+    for chunk in table.chunks([column], lambda amount: None):
+        cells = table.parse(chunk, [column])
+        parts.append(as_text(cells.table[column]))
+        rejected.add(table, cells.rejects, line)
+        line += cells.n_lines
+    rejected.check(table, line - table.first_line, allowed=0)
+    return pa.chunked_array(parts, pa.string()).combine_chunks().drop_null()
+
+
+def _usual_header(lines: pa.StringArray, roles: Roles, kind: str) -> int | None:
+    """Below the first line, a plain word such as `book` or `visitor` is an id."""
+    plain_words = RATINGS[kind][1]
+    for at, line in enumerate(lines[:_HEADING_LINES].to_pylist()):
+        if roles.fit([line]) and not (at and key(line) in plain_words):
+            return at
+    return None
+
+
+def _unusual_heading(lines: pa.StringArray) -> int:
+    """How many lines of words stand above ids that all have one numbered form."""
+    if not len(lines):
+        return 0
+    forms = pc.replace_substring_regex(lines, _VARYING, "0")
+    fits = flags(pc.equal(forms, forms[-1]))
+    start = int(np.argmax(fits))
+    is_heading = (
+        "0" in forms[-1].as_py()
+        and fits[start:].all()
+        and start < min(len(lines) - start, _HEADING_LINES)
+        and matching(forms[:start], r"^[^0]*$|\pL.* ").all()
+    )
+    return start if is_heading else 0
