@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from recsys.arrays import Bools
 from recsys.io.columns import key
 from recsys.io.numbers import MISSING_WORDS, as_numbers
-from recsys.io.texts import JOINER, as_text, flags, matching, tidy
+from recsys.io.texts import JOINER, as_text, flags, matching, mostly, tidy
 
 _NO_LABELS = pa.array(["", "(no genres listed)", *MISSING_WORDS])
 # Links and contact details say nothing of taste. Ranks, average ratings and "also bought" are
@@ -115,10 +115,10 @@ def _one_spelling(values: pa.StringArray) -> pa.StringArray:
 def _binned(values: pa.StringArray, name: str) -> pa.StringArray:
     """Ages in the usual ranges, dates by year, and other numbers in fifths."""
     dated = matching(values, r"^\d{4}\W\d\d\W\d\d|^\d\d?\W\w{1,3}\W\d{4}$|^\w+ \d\d?, \d{4}$")
-    if len(values) and dated.mean() >= 0.9:
+    if mostly(dated):
         values = pc.struct_field(pc.extract_regex(values, r"(?P<year>\d{4})"), "year")
     plain = pc.utf8_trim(values, "$€£ ")
-    if not len(values) or _CODES.search(name) or matching(plain, r"^[-\pN\pZ.,E+]+$").mean() < 0.9:
+    if _CODES.search(name) or not mostly(matching(plain, r"^[-\pN\pZ.,E+]+$")):
         return values
     numbers = as_numbers(plain, None)
     numeric = np.isfinite(numbers)

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.arrays import Doubles
-from recsys.io.texts import as_text, matching, single
+from recsys.arrays import Bools, Doubles
+from recsys.io.texts import as_text, flags, matching, single
 
 UNREADABLE = np.inf
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "\\n")
@@ -28,6 +28,10 @@ class AmbiguousError(Exception):
 def is_numeric(kind: pa.DataType) -> bool:
     tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
     return any(test(kind) for test in tests)
+
+
+def are_missing(text: pa.StringArray) -> Bools:
+    return flags(pc.is_in(pc.utf8_lower(text), pa.array([None, *MISSING_WORDS])))
 
 
 def as_numbers(column: pa.Array, decimal: str | None, may_be_large: bool = False) -> Doubles:

@@ -9,7 +9,7 @@ from recsys.errors import InputError
 from recsys.io.columns import Roles, key
 from recsys.io.numbers import AmbiguousError, as_numbers
 from recsys.io.table import Table
-from recsys.io.texts import as_text, matching
+from recsys.io.texts import as_text, matching, mostly
 from recsys.io.times import look_like_times
 
 _AMAZON_ITEM = r"^(B[0-9A-Z]{9}|\d{9}[\dX])$"
@@ -35,9 +35,13 @@ def roles_by_position(table: Table, roles: Roles, named: dict[str, str]) -> dict
             f"{table.form}. If it is the right file, set `input.separator`."
         )
     ids = list(free)[: len(wanted)]
-    if len(ids) == 2 and _share(free[ids[0]], _AMAZON_ITEM) and _share(free[ids[1]], _AMAZON_USER):
+    if (
+        len(ids) == 2
+        and mostly(matching(free[ids[0]], _AMAZON_ITEM))
+        and mostly(matching(free[ids[1]], _AMAZON_USER))
+    ):
         ids.reverse()  # as in Amazon's files of 2018
-    if any(_share(free[name], r"[-/:]\d\d[-/:]|^\d[.,][1-9]$") for name in ids):
+    if any(mostly(matching(free[name], r"[-/:]\d\d[-/:]|^\d[.,][1-9]$")) for name in ids):
         raise _unclear(table, "its first columns do not look like ids")
     found = named | dict(zip(wanted, ids, strict=True))
 
@@ -66,16 +70,14 @@ def check_no_hidden_ratings(table: Table, roles: Roles, found: dict[str, str]) -
     for name in sample.column_names:
         text = as_text(sample[name]).drop_null()
         least = 1 if _NAMED_A_RATING.search(key(name)) else 3
-        like_stars = len(text.unique()) >= least and _share(text, r"^(\d|10)([.,][05]0*)?$")
+        like_stars = len(text.unique()) >= least and mostly(
+            matching(text, r"^(\d|10)([.,][05]0*)?$")
+        )
         if like_stars or (key(name) in _VAGUE_NAMES and len(text)):
             raise InputError(
                 f"{table.name} has a column {name!r}, which may hold ratings or counts. Set "
                 '`input.rating` or `input.count` to it, or `input.rating` to "" to leave it out.'
             )
-
-
-def _share(text: pa.StringArray, pattern: str) -> bool:
-    return bool(matching(text, pattern).mean() >= 0.9)
 
 
 def _look_like_ratings(text: pa.StringArray) -> bool:

@@ -88,6 +88,11 @@ def matching(text: pa.Array, pattern: str) -> Bools:
     return flags(pc.match_substring_regex(text, pattern))
 
 
+def mostly(fits: Bools) -> bool:
+    """Real columns have slips, so nine in ten are enough to show what one holds."""
+    return bool(len(fits) and fits.mean() >= 0.9)
+
+
 def _strings(column: pa.Array) -> pa.StringArray:
     kind = column.type
     if pa.types.is_floating(kind):

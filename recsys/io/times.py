@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from recsys.arrays import Longs
 from recsys.data.rows import DAY, NO_TIME
-from recsys.io.numbers import MISSING_WORDS, NUMBER, AmbiguousError, as_numbers, is_numeric
+from recsys.io.numbers import NUMBER, AmbiguousError, are_missing, as_numbers, is_numeric
 from recsys.io.settings import SourceSettings
-from recsys.io.texts import as_text, flags, matching, single
+from recsys.io.texts import as_text, flags, matching, mostly, single
 
 UNREADABLE = NO_TIME - 1
 
@@ -50,10 +50,10 @@ def time_form(
         return given
     text = as_text(sample).drop_null()
     for rest, form in ((r"$", "%Y%m%d"), (r"[0-2]\d[0-5]\d[0-5]\d$", "%Y%m%d%H%M%S")):
-        if _mostly(matching(text, _PACKED + rest)):
+        if mostly(matching(text, _PACKED + rest)):
             return TimeForm(date_format=form)
     numbers = as_numbers(text.filter(matching(text, _ANY_NUMBER)), None)
-    if _mostly((numbers > _SPREADSHEET_DAYS[0]) & (numbers < _SPREADSHEET_DAYS[1])):
+    if mostly((numbers > _SPREADSHEET_DAYS[0]) & (numbers < _SPREADSHEET_DAYS[1])):
         given = TimeForm("spreadsheet-days", given.date_order)
     if given.date_order or not matching(text, _YEAR_LAST).any():
         return given
@@ -61,7 +61,7 @@ def time_form(
 
 
 def look_like_times(text: pa.StringArray) -> bool:
-    return _mostly(
+    return mostly(
         matching(text.drop_null(), rf"^-?\d{{8,}}(\.\d*)?$|{_MILLIONS}|{_YEAR_LAST}|{_WHOLE_DATE}")
     )
 
@@ -96,8 +96,7 @@ def _seconds(column: pa.Array, form: TimeForm) -> np.ndarray:
             return _seconds(text.cast(kind), form)
 
     seconds = np.full(len(text), np.nan)
-    missing = pc.is_in(pc.utf8_lower(text), pa.array([None, *MISSING_WORDS]))
-    dated = ~(flags(missing) | matching(text, "^0000-00-00"))
+    dated = ~(are_missing(text) | matching(text, "^0000-00-00"))
     if not form.date_format:
         numbers = matching(text, _ANY_NUMBER)
         seconds[numbers] = _from_numbers(as_numbers(text.filter(numbers), None), form.unit)
@@ -186,7 +185,3 @@ def _date_order(columns: Iterable[pa.StringArray]) -> str:
         f"the dates do not show whether the day or the month comes first in {example[:40]!r}. "
         'Set `date_order` to "day-first" or "month-first", or set `date_format`.'
     )
-
-
-def _mostly(fits: np.ndarray) -> bool:
-    return bool(len(fits) and fits.mean() >= 0.9)

@@ -70,3 +70,24 @@ def test_a_catalogue_that_matches_nothing_is_an_error(tmp_path):
     assert matched_share(found, Vocabulary.encode(["7", "8"])[0], "items") == 0.5
     with pytest.raises(InputError, match=r"'7'.*'007'"):
         matched_share(found, Vocabulary.encode(["007"])[0], "items")
+
+
+@pytest.mark.parametrize(
+    ("line", "categories", "text", "tag"),
+    [
+        ("{0};Book {0};Kind {1}", ["Kind 1"], None, None),
+        ("{0};Book {0};199{1}", None, None, "year=1991"),
+        ("{0};199{1};Book {0}", None, None, "year=1991"),
+        ("{0};Book {0};{1},99 €", None, None, "price=1,99 €"),
+        ("{0};Book {0};4.{1}", None, None, None),
+        ("{0};Book {0};199{1}-01-31", None, None, "date=1991"),
+        ("{0};Book {0};https://example.com/{1}", None, None, None),
+        ("{0};Book {0};Author {0}", None, None, None),
+        ("{0};Book {0};It is a tale of {1} city.", None, "It is a tale of 1 city.", None),
+        ("{0};Book {0};9.9{1};Kind {1}", ["Kind 1"], None, None),
+    ],
+)
+def test_with_no_header_a_column_is_taken_for_what_it_holds(tmp_path, line, categories, text, tag):
+    row = catalogue(tmp_path, "\n".join(line.format(row, row % 3) for row in range(30)))[1]
+    assert (row["title"], row["categories"], row["text"]) == ("Book 1", categories, text)
+    assert row["tags"] == (tag and [tag])
