@@ -34,6 +34,8 @@ def convert_sources(settings: Settings, output: Path) -> dict[str, int]:
     folds = settings.items is not None and settings.input.fold_variants
     catalogue = read_catalogue(sources.items, settings.input) if folds else None
     rejects = output.with_name(f"{output.stem}.rejects.csv")
+    _check_output(rejects, sources.ratings + sources.items)
+    rejects.unlink(missing_ok=True)  # an earlier run's would pass for this one's
     reading = read_ratings(sources.ratings, settings.input, rejects, catalogue)
     for line in reading.summary.lines:
         log.info("%s", line)
@@ -55,7 +57,7 @@ def _check_output(output: Path, inputs: list[Path]) -> None:
     if output.suffix.lower() not in (".parquet", ".csv"):
         raise SettingsError(f"--output {output}: end the name with .parquet or .csv.")
     if output.exists() and any(output.samefile(path) for path in inputs):
-        raise SettingsError(f"--output {output} is an input, which would be lost. Name another.")
+        raise SettingsError(f"{output} is an input, which would be lost. Name another --output.")
 
 
 def _write(table: pa.Table, output: Path) -> None:

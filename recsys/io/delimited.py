@@ -43,7 +43,7 @@ class Delimited(Table):
         size = streams.HEAD_BYTES if small else streams.CHUNK_BYTES
         return self.file.chunks(size, advance, skip=self.header_bytes, cut=self.after_last_row)
 
-    def parse(self, chunk: Bytes | bytes, columns: Sequence[str]) -> Cells:
+    def _parse(self, chunk: Bytes | bytes, columns: Sequence[str]) -> Cells:
         text = np.require(np.frombuffer(chunk, np.uint8), requirements="W")
         separator = self.separator
         if not _is_one_byte(separator):
@@ -84,7 +84,7 @@ class Delimited(Table):
         table = arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(text)),
             arrow_csv.ReadOptions(
-                column_names=self.columns, use_threads=False, block_size=len(text) + 1
+                column_names=self.stored(self.columns), use_threads=False, block_size=len(text) + 1
             ),
             arrow_csv.ParseOptions(
                 delimiter=separator,

@@ -4,21 +4,24 @@ import csv
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 import pyarrow as pa
 
 from recsys.errors import InputError
-from recsys.io.columns import Roles
+from recsys.io.columns import Roles, column_named
 from recsys.io.delimited import open_delimited
 from recsys.io.records import holds_records, open_records
 from recsys.io.settings import FormSettings
 from recsys.io.streams import MAX_LINE_BYTES, TextFile, reading
 from recsys.io.table import Table
 from recsys.io.texts import decoded
-from recsys.io.typed import open_arrow, open_frame, open_parquet, open_workbook
+from recsys.io.typed import InMemory, open_arrow, open_frame, open_parquet, open_workbook
 
 Source = Any
 """A path, a pandas DataFrame or an Arrow table."""
@@ -45,7 +48,26 @@ def open_table(source: Source, name: str, settings: FormSettings, roles: Roles) 
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__
         raise InputError(f"A {kind} cannot be read. Give a path, a DataFrame or an Arrow table.")
-    path = Path(source)
+    table = _open_file(Path(source), name, settings, roles)
+    if not table.has_names or isinstance(table, InMemory):
+        return table
+    partition = _partition(Path(source), table, roles)
+    return replace(table, columns=(*table.columns, *partition), partition=partition)
+
+
+def _partition(path: Path, table: Table, roles: Roles) -> dict[str, str]:
+    """From folders such as `date=2024-01-31`. The file's own column for a role comes first."""
+    partition = {}
+    for folder in takewhile(lambda folder: "=" in folder.name[1:], path.parents):
+        name, _, value = map(unquote, folder.name.partition("="))
+        if not (
+            column_named(name, table.columns) or roles.known([name]) & roles.known(table.columns)
+        ):
+            partition[name] = "" if value == "__HIVE_DEFAULT_PARTITION__" else value
+    return partition
+
+
+def _open_file(path: Path, name: str, settings: FormSettings, roles: Roles) -> Table:
     with reading(path) as file:
         start = file.read(5)
     if start.startswith(b"PAR1") and not start[4:].isalnum():

@@ -18,7 +18,7 @@ from recsys.io import times
 from recsys.io.batches import Batch
 from recsys.io.columns import Roles
 from recsys.io.filters import Filters, any_match, usual_returns
-from recsys.io.numbers import AmbiguousError, as_numbers, decimal_mark
+from recsys.io.numbers import MISSING_WORDS, AmbiguousError, as_numbers, decimal_mark
 from recsys.io.positions import check_no_hidden_ratings, roles_by_position
 from recsys.io.rejects import (
     BAD_COUNT,
@@ -45,6 +45,7 @@ from recsys.io.texts import (
 
 _LARGEST = 1e30
 _IDS = ("user", "item", "parent")
+_GUESTS = ("0", "-1", "guest", "anonymous", "unknown", *MISSING_WORDS)
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class RowPlan:
     float_ids: tuple[str, ...]
     """The roles whose ids were all written as in 17850.0."""
     one_user: str | None = None
+    guest: str | None = None
+    """An id under which many people seem to be filed."""
 
     @classmethod
     def of(
@@ -106,7 +109,10 @@ class RowPlan:
         floats = tuple(role for role in _IDS if role in found and are_floats(sample[found[role]]))
         ids = {found[role]: role in floats for role in _IDS if role in found}
         filters = Filters.of(table, settings, found, ids)
-        plan = cls(table, roles, settings, found, filters, decimal, form, floats, one_user)
+        users = found.get("user")
+        is_filtered = any(match.column == users for match in filters.unwanted)
+        guest = _guest(as_id_text(sample[users], ids[users])) if users and not is_filtered else None
+        plan = cls(table, roles, settings, found, filters, decimal, form, floats, one_user, guest)
         if filters.undone and settings.returned is None:
             filters.check_returns_are_few(table.name, sample_of(plan.columns))
         return plan
@@ -127,7 +133,11 @@ class RowPlan:
         ignored = f" Not used: {listed(unused, 8)}." if unused else ""
         if marks := self.filters.return_columns:
             used.append(f"any returns from {listed(marks)}")
-        return f"as {self.table.form}: {', '.join(used)}.{ignored}"
+        guests = self.guest and (
+            f" The user {self.guest!r} has far more rows than any other. If it stands for guests, "
+            f'set `input.drop = {{ user = ["{self.guest}"] }}`.'
+        )
+        return f"as {self.table.form}: {', '.join(used)}.{ignored}{guests or ''}"
 
     def _origin(self, role: str) -> str:
         name = self.found[role]
@@ -205,6 +215,13 @@ class RowPlan:
             (day - date(1970, 1, 1)).days for day in (since or date.min, until or date.max)
         )
         return (time > NO_TIME) & ((time < first * DAY) | (time >= (last + 1) * DAY))
+
+
+def _guest(users: pa.StringArray) -> str | None:
+    counts = pa.table(pc.value_counts(users.drop_null()).flatten(), ["id", "rows"])
+    top = counts.sort_by([("rows", "descending")])[:2].to_pydict()
+    stands_out = len(counts) >= 10 and top["rows"][0] >= 10 * top["rows"][1]
+    return top["id"][0] if stands_out and top["id"][0].lower() in _GUESTS else None
 
 
 def _id_faults(ids: pa.StringArray, if_missing: str) -> list[tuple[str, Bools]]:

@@ -52,7 +52,7 @@ class Records(Table):
     def with_columns(self, more: Sequence[str]) -> "Records":
         return replace(self, columns=(*self.columns, *more))
 
-    def parse(self, chunk: Bytes | bytes, columns: Sequence[str]) -> Cells:
+    def _parse(self, chunk: Bytes | bytes, columns: Sequence[str]) -> Cells:
         text = np.require(np.frombuffer(chunk, np.uint8), requirements="W")
         starts = np.empty(len(text) // 32 + 2, np.int64)
         if (n_lines := scanner.find_lines(text, starts)) >= len(starts):

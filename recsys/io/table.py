@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -48,6 +48,8 @@ class Table:
     """Without a header, the columns are named "1", "2" and so on."""
     unit: str = "line"
     first_line: int = 1
+    partition: dict[str, str] = field(default_factory=dict)
+    """Columns that are written once, in the names of the file's folders, and their values."""
 
     def chunks(
         self, columns: Sequence[str], advance: Callable[[float], None], small: bool = False
@@ -55,7 +57,19 @@ class Table:
         raise NotImplementedError
 
     def parse(self, chunk: Any, columns: Sequence[str]) -> Cells:
+        if not self.partition:
+            return self._parse(chunk, columns)
+        cells = self._parse(chunk, self.stored(columns))
+        repeated = {name: pa.repeat(one, len(cells.table)) for name, one in self.partition.items()}
+        both = {name: cells.table[name] for name in cells.table.column_names} | repeated
+        return replace(cells, table=pa.table(both).select(columns))
+
+    def _parse(self, chunk: Any, columns: Sequence[str]) -> Cells:
         raise NotImplementedError
+
+    def stored(self, columns: Sequence[str]) -> list[str]:
+        """Those that the file itself holds; at least one, by which to count the rows."""
+        return [name for name in columns if name not in self.partition] or [*self.columns[:1]]
 
     def with_columns(self, more: Sequence[str]) -> "Table":
         """The same table, knowing the `new_columns` of a chunk."""

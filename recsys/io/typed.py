@@ -25,7 +25,7 @@ _SAMPLE_ROWS = 1 << 13
 class _Typed(Table):
     unit: str = "row"
 
-    def parse(self, chunk: pa.Table | pa.RecordBatch, columns: Sequence[str]) -> Cells:
+    def _parse(self, chunk: pa.Table | pa.RecordBatch, columns: Sequence[str]) -> Cells:
         return Cells(pa.table(chunk).select(columns), len(chunk))
 
 
@@ -40,7 +40,7 @@ class Parquet(_Typed):
 
         with reading(self.path), parquet.ParquetFile(self.path, pre_buffer=False) as file:
             size = _SAMPLE_ROWS if small else _CHUNK_ROWS
-            for batch in file.iter_batches(size, columns=list(columns), use_threads=False):
+            for batch in file.iter_batches(size, columns=self.stored(columns), use_threads=False):
                 advance(len(batch))
                 yield batch
 

@@ -6,6 +6,8 @@ import pytest
 
 from recsys.errors import InputError
 from recsys.io import streams
+from recsys.io.converting import convert_sources
+from recsys.settings import Settings
 from tests.io.forms import good_lines, read, write
 
 HEADER = "user,item,rating\n"
@@ -30,6 +32,13 @@ def test_unreadable_rows_are_listed_with_line_and_reason(tmp_path, monkeypatch, 
 def test_a_clean_file_leaves_no_rejects_file(tmp_path):
     read(write(tmp_path, good_lines(5)), rejects=tmp_path / "rejects.csv")
     assert not (tmp_path / "rejects.csv").exists()
+
+
+def test_a_mended_file_takes_its_old_rejects_file_away(tmp_path):
+    for bad in "u,i,?\n", "":
+        path = write(tmp_path, HEADER + good_lines(50) + bad)
+        convert_sources(Settings(source=[str(path)], workspace=tmp_path), tmp_path / "out.csv")
+        assert (tmp_path / "out.rejects.csv").exists() == bool(bad)
 
 
 def test_too_many_rejects_fail_the_reading(tmp_path):

@@ -164,3 +164,19 @@ def test_the_column_numbers_that_pandas_writes_are_no_rating(tmp_path):
     with pytest.raises(InputError, match="numbering"):
         recsys.read_ratings(path)
     assert len(recsys.read_ratings(path, columns=["user", "item", "rating"])) == 2
+
+
+def test_guests_under_one_id_are_pointed_out(tmp_path):
+    path = write(tmp_path, "user,item,rating\n" + good_lines(40) + "NULL,a,3\n" * 20)
+    assert 'drop = { user = ["NULL"] }' in read(path).summary.lines[0]
+    assert "guests" not in read(path, drop={"user": "NULL"}).summary.lines[0]
+
+
+def test_amazon_s_2023_reviews_meet_their_metadata_at_the_parent(tmp_path):
+    review = {"rating": 4.0, "title": "Fine", "asin": "B2", "parent_asin": "B1", "user_id": "A"}
+    reviews = write(tmp_path, f"{review}\n{review | {'asin': 'B3', 'rating': 5.0}}", "Toys.jsonl")
+    meta = {"main_category": "Toys", "title": "Kite", "categories": [], "parent_asin": "B1"}
+    assert rows(read(reviews), "item", "rating") == [("B1", 5)]
+    assert rows(read(reviews, fold_variants=False), "item") == [("B2",), ("B3",)]
+    (row,) = catalogue(tmp_path, str(meta))
+    assert (row["id"], row["title"], row["categories"]) == ("B1", "Kite", ["Toys"])

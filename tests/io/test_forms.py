@@ -202,3 +202,18 @@ def test_a_stray_quote_swallows_no_rows(tmp_path):
     text = 'user,item\nu,"Weird Al" Y\nu,"open\nv, "a, b"\nw,5" disk\n'
     expected = [('"Weird Al" Y',), ('"open',), ("a, b",), ('5" disk',)]
     assert rows(read(write(tmp_path, text)), "item") == expected
+
+
+@pytest.mark.parametrize("write_part", ["to_parquet", "to_csv", "to_json"])
+def test_values_in_the_names_of_folders_are_columns(tmp_path, write_part):
+    days = {"a": "1970-01-02 00%3A00", "b": "__HIVE_DEFAULT_PARTITION__"}
+    how = {"orient": "records"} if write_part == "to_json" else {"index": False}
+    paths = [write(tmp_path / "shop=x" / f"date={day}", "", "part") for day in days.values()]
+    for item, path in zip(days, paths, strict=True):
+        getattr(pd.DataFrame({"user": ["u"], "item": [item]}), write_part)(path, **how)
+    assert rows(read(*paths), "item", "timestamp") == [("a", 86400), ("b", None)]
+
+
+def test_a_file_s_own_times_outrank_its_folder_s(tmp_path):
+    path = write(tmp_path / "date=2024-01-31", "user,item,created_at\nu,i,1970-01-02\n")
+    assert rows(read(path), "timestamp") == [(86400,)]
