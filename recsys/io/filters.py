@@ -117,7 +117,7 @@ class Filters:
         return list(dict.fromkeys(match.column for match in [*self.undone, *self.refunds]))
 
     def check_returns_are_few(self, name: str, sample: pa.Table) -> None:
-        """Nearly every loan is "returned" and every subscription "cancelled", however well liked."""
+        """Most loans are "returned" and most subscriptions "cancelled", however well liked."""
         wanted = ~any_match(self.unwanted, sample)
         for match in self.undone:
             if wanted.sum() >= _ENOUGH_TO_DOUBT and match.rows(sample)[wanted].mean() > 0.5:

@@ -13,11 +13,12 @@ from recsys.io.numbers import MISSING_WORDS, as_numbers
 from recsys.io.texts import JOINER, as_text, flags, matching, mostly, tidy
 
 _NO_LABELS = pa.array(["", "(no genres listed)", *MISSING_WORDS])
-# Links and contact details say nothing of taste. Ranks, average ratings and "also bought" are
+# Links and contact details say nothing of taste. Ranks, averages, sales and "also bought" are
 # made from the ratings themselves, so they would leak the held-out ones into training.
 _NEVER_TAGS = re.compile(
     r"url|image|videos|picture|photo|link|mail|phone|address|password|token|^(first|last|user)?name$"
     r"|rank|rating|review|^also|related|similar|together|details|^tech\d|^fit$|^index|^unnamed|^\d*$"
+    r"|^vote|popularity|^average|^avg|(stars|score|votes|likes|views|sales|sold|orders|spent)$"
 )
 _CODES = re.compile(r"id$|code$|zip|occupation")
 _AGES = (18, 25, 35, 45, 55, 65)

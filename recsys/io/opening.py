@@ -49,7 +49,7 @@ def open_table(source: Source, name: str, settings: FormSettings, roles: Roles) 
         kind = type(source).__name__
         raise InputError(f"A {kind} cannot be read. Give a path, a DataFrame or an Arrow table.")
     table = _open_file(Path(source), name, settings, roles)
-    if not table.has_names or isinstance(table, InMemory):
+    if roles.is_list or not table.has_names or isinstance(table, InMemory):
         return table
     partition = _partition(Path(source), table, roles)
     return replace(table, columns=(*table.columns, *partition), partition=partition)

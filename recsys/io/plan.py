@@ -51,7 +51,8 @@ _GUESTS = ("0", "-1", "guest", "anonymous", "unknown", *MISSING_WORDS)
 @dataclass(frozen=True)
 class RowPlan:
     """Rows come out as `user` and `item` text, with those of `rating` (float32, NaN for none),
-    `count` (float32, negative for a refund) and `timestamp` (int64 seconds, NO_TIME for none) that the source has."""
+    `count` (float32, negative for a refund) and `timestamp` (int64 seconds, NO_TIME for none)
+    that the source has."""
 
     table: Table
     roles: Roles

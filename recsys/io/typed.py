@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from pyarrow import parquet
 
 from recsys.errors import InputError
 from recsys.io.columns import Roles, distinct
@@ -36,8 +37,6 @@ class Parquet(_Typed):
     def chunks(
         self, columns: Sequence[str], advance: Callable[[float], None], small: bool = False
     ) -> Iterator[pa.RecordBatch]:
-        from pyarrow import parquet
-
         with reading(self.path), parquet.ParquetFile(self.path, pre_buffer=False) as file:
             size = _SAMPLE_ROWS if small else _CHUNK_ROWS
             for batch in file.iter_batches(size, columns=self.stored(columns), use_threads=False):
@@ -61,8 +60,6 @@ class InMemory(_Typed):
 
 
 def open_parquet(path: Path) -> Parquet:
-    from pyarrow import parquet
-
     with reading(path), parquet.ParquetFile(path) as file:
         names, size = tuple(file.schema_arrow.names), file.metadata.num_rows
     return Parquet(name=str(path), columns=names, form="Parquet", size=size, path=path)

@@ -91,3 +91,9 @@ def test_with_no_header_a_column_is_taken_for_what_it_holds(tmp_path, line, cate
     row = catalogue(tmp_path, "\n".join(line.format(row, row % 3) for row in range(30)))[1]
     assert (row["title"], row["categories"], row["text"]) == ("Book 1", categories, text)
     assert row["tags"] == (tag and [tag])
+
+
+@pytest.mark.parametrize("column", ["stars", "vote_average", "Score", "total_sales", "popularity"])
+def test_what_was_made_from_the_ratings_is_no_tag(tmp_path, column):
+    text = f"id,brand,{column}\n" + "".join(f"{row},b{row % 2},{row % 3}\n" for row in range(9))
+    assert catalogue(tmp_path, text)[0]["tags"] == ["brand=b0"]
