@@ -144,7 +144,7 @@ def _read(
     id_in_ratings: str | None,
     max_rejected: float,
 ) -> pa.Table:
-    parts = []
+    parts: list[pa.Table] = []
     for source, name in zip(sources, names_of(sources), strict=True):
         likely = replace(roles, named={**roles.named, "id": settings.id or id_in_ratings})
         table = named_by_layout(open_table(source, name, settings, likely), roles)

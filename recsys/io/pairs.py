@@ -21,7 +21,7 @@ def read_pairs(sources: Sequence[Source], settings: InputSettings) -> pa.Table:
     Of the settings, only those on column names and dates apply: the rest describe the ratings.
     """
     usual = {role: RATINGS[role] for role in ("user", "item", "parent", "timestamp")}
-    batches = []
+    batches: list[pa.RecordBatch] = []
     for source, name in zip(sources, names_of(sources), strict=True):
         given = settings.for_source(name)
         own = SourceSettings(date_order=given.date_order, returned={})
