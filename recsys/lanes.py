@@ -2,8 +2,6 @@
 
 These are LLVM's portable vector types: AVX on x86, pairs of NEON registers on Arm. Offsets count
 elements from the start of a C-ordered array, and nothing checks them, so rows come from `table`.
-
-Numba's cache misses edits here: after one, delete the `__pycache__` of the kernels that use it.
 """
 
 import operator
@@ -18,12 +16,12 @@ from numba.extending import (
     intrinsic,
     lower_builtin,
     models,
-    register_jitable,
     register_model,
     type_callable,
 )
 
 from recsys.arrays import Floats
+from recsys.parallel import inlined
 
 LANES = 8
 
@@ -33,9 +31,6 @@ _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 # Numba supplies an intrinsic's first argument, which a type checker cannot know.
 _operation: Any = intrinsic
-
-inlined = register_jitable(forceinline=True)
-"""For a part of a kernel, which is compiled into it."""
 
 
 def table(rows: int, columns: int) -> Floats:

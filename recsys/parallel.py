@@ -4,14 +4,17 @@ Callers choose chunks without regard to the thread count, so one seed gives one 
 is not used: on Numba's fallback threading layer, two concurrent callers abort the process.
 """
 
+import hashlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 from threadpoolctl import ThreadpoolController
 
 from recsys.resources import limits, thread_count
@@ -20,17 +23,38 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_SHARED_BY_KERNELS = ("parallel.py", "lanes.py", "lists/leaders.py")
+
+inlined = register_jitable(forceinline=True, error_model="numpy")
+"""For a part of a kernel, which is compiled into it."""
+
 
 def kernel(function: Function) -> Function:
     """Compile with exact floating-point rules."""
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    return _compiled(function)
 
 
 def vector_kernel(function: Function) -> Function:
     """Compile so that sums may be reordered into SIMD lanes. NaN and infinity stay meaningful."""
-    reorder = {"reassoc", "contract", "nsz", "arcp"}
-    compiled = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=reorder)(function)
+    return _compiled(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    # Numba names the cached code after the function, and by itself misses edits in other files.
+    function.__qualname__ += f"_{_source_digest(function.__code__.co_filename)}"
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
+    # With a read-only installation and home there is nowhere to keep it, and each run compiles.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
     return cast(Function, compiled)
+
+
+@cache
+def _source_digest(file: str) -> str:
+    paths = [Path(file), *(Path(__file__).parent / shared for shared in _SHARED_BY_KERNELS)]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
 
 
 def map_chunks(function: Callable[[int, int], Result], total: int, size: int) -> list[Result]:

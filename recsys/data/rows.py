@@ -11,7 +11,7 @@ from scipy import sparse
 
 from recsys.arrays import Bools, Codes, Floats, Longs
 from recsys.data.scale import RatingScale
-from recsys.parallel import kernel
+from recsys.parallel import kernel, map_chunks
 
 NO_TIME = -(2**40)
 """The time of a row that has none: before any real time, and safe to subtract from."""
@@ -90,6 +90,18 @@ class Rows:
         values = np.ones(len(self), np.float32) if values is None else values
         indptr = self.indptr.astype(np.int32) if len(self) < 2**31 else self.indptr
         return sparse.csr_array((values, self.item, indptr), shape=(self.n_users, self.n_items))
+
+    def sorted_by(self, key: Longs) -> Longs:
+        """The positions of the rows, with each user's in order of a key within ±2 ** 40."""
+        order = np.empty(len(self), np.int64)
+
+        def sort(start: int, stop: int) -> None:
+            rows = slice(self.indptr[start], self.indptr[stop])
+            user = np.repeat(np.arange(stop - start) << 42, self.user_sizes[start:stop])
+            np.add(np.argsort(user + key[rows]), rows.start, out=order[rows])
+
+        map_chunks(sort, self.n_users, 512)
+        return order
 
     def _columns(self, rows: Longs | slice) -> dict[str, Any]:
         return {name: getattr(self, name)[rows] for name in ("item", "rating", "count", "time")}

@@ -16,7 +16,6 @@ from recsys.data.hashing import id_hashes, pair_hashes, under_share
 from recsys.data.interactions import Interactions
 from recsys.data.rows import NO_TIME
 from recsys.errors import SettingsError
-from recsys.parallel import kernel, map_chunks
 from recsys.section import Section
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
@@ -111,21 +110,21 @@ def assign_parts(
             parts += data.time > moment
         return parts
     if method == "latest":
-        order = data.time
+        key = data.time
     else:
         hashes = pair_hashes(data.users, data.items, data.user, data.item, seed)
         if method == "rows":
             parts += under_share(hashes, validation + test)
             parts += under_share(hashes, test)
             return parts
-        order = hashes.view(np.int64)
+        key = hashes.view(np.int64) >> 23
     n_test = _rows_held(data, test, seed + 1)
     n_held = n_test + _rows_held(data, validation, seed + 2)
-
-    def hold_out(start: int, stop: int) -> None:
-        _hold_out_last(data.indptr[start:], order, n_held[start:stop], n_test[start:stop], parts)
-
-    map_chunks(hold_out, data.n_users, 4096)
+    order, active = data.sorted_by(key), data.user_sizes > 0
+    for n_later in (n_held, n_test):
+        last = np.maximum(data.indptr[1:] - n_later - 1, data.indptr[:-1])[active]
+        # Rows that tie are a basket, which goes whole to the earlier side.
+        parts += key > np.repeat(key[order[last]], data.user_sizes[active])
     return parts
 
 
@@ -135,17 +134,3 @@ def _rows_held(data: Interactions, size: float, seed: int) -> Longs:
         return np.where(data.user_sizes > size, int(size), 0)
     chance = id_hashes(data.users, seed) / 2.0**64
     return (size * data.user_sizes + chance).astype(np.int64)
-
-
-@kernel
-def _hold_out_last(indptr: Longs, order: Longs, n_held: Longs, n_test: Longs, parts: Parts) -> None:
-    """Rows that tie in `order` are a basket, which goes whole to the earlier side."""
-    for user in range(len(n_held)):
-        if n_held[user] == 0:
-            continue
-        start, stop = indptr[user], indptr[user + 1]
-        ordered = np.sort(order[start:stop])
-        last_in_train = ordered[max(stop - start - n_held[user], 1) - 1]
-        last_before_test = ordered[max(stop - start - n_test[user], 1) - 1]
-        for row in range(start, stop):
-            parts[row] = int(order[row] > last_in_train) + int(order[row] > last_before_test)

@@ -67,8 +67,7 @@ class Tiles:
             _mark_unseen(seen.indptr[start:], seen.item, self.place, open_places, unseen)
             heaps = np.full((stop - start, length + 1), _EMPTY)
             _search(users[start:stop], *tiles, unseen, heaps)
-            heaps = heaps[:, :length]
-            heaps.sort()
+            heaps[:, :length].sort()
             _unpack(heaps, lists.item[start:stop], lists.score[start:stop])
 
         if length:

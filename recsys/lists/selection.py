@@ -1,10 +1,12 @@
-"""Kernels that pick each user's best items. They share a file because they share `_place`,
-and Numba's cache misses edits in other files."""
+"""Kernels that pick each user's best items."""
 
 import numpy as np
 
 from recsys.arrays import UNKNOWN, Bools, Codes, Floats, Longs
-from recsys.parallel import kernel
+from recsys.lists.leaders import CROWDED, lower_bound
+from recsys.parallel import inlined, kernel
+
+_LEAST_POSITIVE = np.finfo(np.float32).smallest_subnormal
 
 
 @kernel
@@ -95,23 +97,39 @@ def select_from_neighbours(
     best_score: Floats,
 ) -> None:
     """Sum the neighbours of each user's items. Only a positive sum is a recommendation."""
-    total = np.zeros(len(allowed), np.float32)
-    visitor = np.full(len(allowed), UNKNOWN, np.int32)
-    reached = np.empty(len(allowed), np.int32)
-    last = best.shape[1] - 1
+    n_items = len(allowed)
+    total, score = np.zeros(n_items, np.float32), np.empty(n_items + 1, np.float32)
+    reached = np.empty(n_items + 1, np.int32)
     for user in range(best.shape[0]):
-        n_reached = 0
-        for row in range(own_indptr[user], own_indptr[user + 1]):
-            source, weight = own_item[row], own_weight[row]
-            for link in range(neighbour_indptr[source], neighbour_indptr[source + 1]):
-                item = neighbour[link]
-                if visitor[item] != user:
-                    visitor[item], total[item] = user, 0
-                    reached[n_reached] = item
-                    n_reached += 1
-                total[item] += weight * neighbour_weight[link]
-        for item in reached[:n_reached]:
-            score = total[item]
-            good = score > 0 and score >= best_score[user, last] and allowed[item]
-            if good and not _holds(indptr, seen, user, item):
-                _place(best[user], best_score[user], item, score)
+        rows, visits = range(own_indptr[user], own_indptr[user + 1]), 0
+        for row in rows:
+            first, stop = _links(neighbour_indptr, own_item[row], own_weight[row])
+            weight = own_weight[row]
+            visits += int(stop - first)
+            for link in range(first, stop):
+                total[np.uint32(neighbour[link])] += weight * neighbour_weight[link]
+        for row in range(indptr[user], indptr[user + 1]):
+            total[seen[row]] = 0
+        found = 0
+        if visits > CROWDED * n_items:
+            found = n_items
+            for code in range(n_items):
+                reached[code], score[code], total[code] = code, total[code] * allowed[code], 0
+        else:
+            for row in rows:
+                first, stop = _links(neighbour_indptr, own_item[row], own_weight[row])
+                for link in range(first, stop):
+                    item, at = np.uint32(neighbour[link]), np.uint64(found)
+                    reached[at], score[at], total[item] = item, total[item], 0
+                    found += (score[at] > 0) & allowed[item]
+        floor = max(lower_bound(score[:found], best.shape[1]), _LEAST_POSITIVE)
+        own, own_score = best[user], best_score[user]
+        for place in range(found):
+            if score[place] >= floor:
+                _place(own, own_score, reached[place], score[place])
+
+
+@inlined
+def _links(indptr: Codes, item: int, weight: float) -> tuple[np.uint32, np.uint32]:
+    """Where an item's links start and stop. One of no weight has none."""
+    return np.uint32(indptr[item]), np.uint32(indptr[item + (weight != 0)])

@@ -101,8 +101,9 @@ def _sums(
             total[item[pair]] = 0
         for row in range(indptr[user], indptr[user + 1]):
             if weight[row] != 0:
-                for link in range(link_indptr[own[row]], link_indptr[own[row] + 1]):
-                    total[np.uint32(target[link])] += weight[row] * strength[link]
+                first, stop, share = link_indptr[own[row]], link_indptr[own[row] + 1], weight[row]
+                for link in range(np.uint32(first), np.uint32(stop)):
+                    total[np.uint32(target[link])] += share * strength[link]
         for pair in range(pair_starts[user], pair_starts[user + 1]):
             out[pair] = total[item[pair]]
 
@@ -126,8 +127,9 @@ def _largest_terms(
         for row in range(indptr[user], indptr[user + 1]):
             if weight[row] <= 0:
                 continue
-            for link in range(link_indptr[own[row]], link_indptr[own[row] + 1]):
-                place = place_of[target[link]]
+            first, stop = link_indptr[own[row]], link_indptr[own[row] + 1]
+            for link in range(np.uint32(first), np.uint32(stop)):
+                place = place_of[np.uint32(target[link])]
                 if place != UNKNOWN and weight[row] * strength[link] > largest[place]:
                     largest[place], out[user, place] = weight[row] * strength[link], own[row]
         for place in range(items.shape[1]):

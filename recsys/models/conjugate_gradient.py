@@ -41,7 +41,7 @@ def solve_rows(
     residual, direction = np.empty(width, np.float32), np.empty(width, np.float32)
     pull = np.empty(width, np.float32)
     absent = one if implicit else zero
-    loss = 0.0
+    loss, yes = 0.0, np.bool_(True)  # a literal would have `_sweep` compiled twice
 
     for row in range(start, stop):
         size = indptr[row + 1] - indptr[row]
@@ -71,7 +71,7 @@ def solve_rows(
             direction[k] = vectors[row, k]
             diagonal[k] = absent * spectrum[k] + penalty[row]
             scaling[k] = one / (diagonal[k] + share * spectrum[k] + np.float32(1e-6))
-        b_pull, fit = _sweep(fixed, offset, weight, target, size, direction, b, one, True, pull)
+        b_pull, fit = _sweep(fixed, offset, weight, target, size, direction, b, one, yes, pull)
         b_residual = b_pull - b_diagonal * b
         b_direction = b_scaling * b_residual
         norm, objective = b_residual * b_direction, constant + fit + b_diagonal * b * b

@@ -18,6 +18,7 @@ from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.lists.blocks import BlockScores
 from recsys.models.base import Context, ModelSettings, Range, Scorer, SearchSpace
+from recsys.models.gram import inverse_gram
 from recsys.models.neighbours.links import (
     LinkScorer,
     allowances,
@@ -27,7 +28,7 @@ from recsys.models.neighbours.links import (
     strongest_in_rows,
 )
 from recsys.models.neighbours.weights import history_weights, strengths
-from recsys.parallel import kernel, map_chunks, one_blas_thread
+from recsys.parallel import kernel, map_chunks
 
 _TAIL_LINKS = 100
 _TAIL_REACH = 250
@@ -82,22 +83,6 @@ def _usual_penalty(data: Interactions) -> float:
     return float(max(len(data) ** 0.5 / 2, 100))
 
 
-def _inverse_gram(rows: sparse.csr_array, penalty: float) -> Floats:
-    """(rows @ rows.T + penalty I) ** -1."""
-    from scipy.linalg import lapack
-
-    size, columns = rows.shape[0], rows.T.tocsr()
-    gram = np.empty((size, size), np.float32)
-    map_chunks(lambda a, b: (rows[a:b] @ columns).toarray(out=gram[a:b]), size, _CHUNK)
-    # In single precision, a penalty far below the diagonal would be lost to rounding.
-    gram[np.diag_indices(size)] += np.maximum(penalty, 1e-4 * gram.diagonal())
-    with one_blas_thread():
-        factor, _ = lapack.spotrf(gram.T, overwrite_a=True)
-        inverse, _ = lapack.spotri(factor, overwrite_c=True)
-    inverse += np.triu(inverse, 1).T
-    return np.ascontiguousarray(inverse.T)
-
-
 def _solve_over_items(
     data: Interactions, penalty: float, head_size: int, neighbours: int
 ) -> sparse.csr_array:
@@ -109,7 +94,7 @@ def _solve_over_items(
     # Tail items are taken as unshared noise, which only makes their users' rows less telling.
     noise = np.bincount(data.user, strength**2 * in_tail[data.item], data.n_users)
     trust = np.sqrt(penalty / (penalty + noise)).astype(np.float32)
-    inverse = _inverse_gram(data.matrix(strength * trust[data.user])[:, head].T.tocsr(), penalty)
+    inverse = inverse_gram(data.matrix(strength * trust[data.user])[:, head].T.tocsr(), penalty)
     scale = np.float32(-1) / inverse.diagonal()
     np.fill_diagonal(inverse, 0)
     keep = min(neighbours, head_size)
@@ -130,7 +115,7 @@ def _solve_over_items(
 
 def _solve_over_users(rows: sparse.csr_array, penalty: float, recency: float) -> "EaseOverUsers":
     """By Woodbury's identity B(i, j) = x_i' K x_j / (1 - x_j' K x_j), K = (XX' + penalty I)^-1."""
-    inverse, columns = _inverse_gram(rows, penalty), rows.T.tocsr()
+    inverse, columns = inverse_gram(rows, penalty), rows.T.tocsr()
 
     def leverage(start: int, stop: int) -> Floats:
         some = columns[start:stop]

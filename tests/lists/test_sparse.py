@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -43,3 +44,20 @@ def test_because_names_the_largest_positive_term(seed):
     terms = weights[:, None, :] * links.T[items]
     expected = np.where(items == UNKNOWN, UNKNOWN, terms.argmax(axis=2))
     np.testing.assert_equal(scores.because(HISTORY, items), expected)
+
+
+@pytest.mark.parametrize("density", [0.002, 0.5], ids=["few items reached", "most reached"])
+def test_long_catalogues_with_ties_give_the_lists_of_a_full_sort(density):
+    random = np.random.default_rng(0)
+    data = planted(40, 600, 800).ratings
+    n_items, history = data.n_items, data.history()
+    links = random.integers(-1, 4, (n_items, n_items)) * (random.random((n_items,) * 2) < density)
+    allowed = random.random(n_items) < 0.8
+    scores = SparseScores(data.matrix(), sparse.csr_array(links.astype(np.float32)))
+
+    lists = scores.top(7, history, allowed)
+
+    own = data.matrix().toarray()
+    sums = np.where(allowed & (own == 0), own @ links, 0)
+    best = np.argsort(-sums, axis=1, kind="stable")[:, :7]
+    assert (lists.item == np.where(np.take_along_axis(sums, best, 1) > 0, best, UNKNOWN)).all()

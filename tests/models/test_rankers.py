@@ -18,6 +18,7 @@ from recsys.errors import ModelError
 from recsys.evaluation.metrics import hits
 from recsys.models import terms
 from recsys.models.base import Context
+from recsys.models.gram import inverse_gram
 from recsys.models.neighbours.links import strongest_entries
 from recsys.models.neighbours.weights import ages, history_weights, strengths
 from recsys.models.registry import model_settings
@@ -121,11 +122,19 @@ def test_weights_follow_ratings_counts_and_age():
 
 @given(st.integers(0, 1000), st.integers(1, 12))
 def test_pruning_keeps_the_entries_furthest_from_zero(seed, keep):
-    dense = np.random.default_rng(seed).integers(-4, 5, (6, 10)).astype(np.float32)
+    dense = np.random.default_rng(seed).integers(-4, 5, (6, 10 + seed % 60)).astype(np.float32)
     kept = strongest_entries(sparse.csr_array(dense), keep).toarray()
     assert ((kept == dense) | (kept == 0)).all()
     np.testing.assert_equal(np.sort(abs(kept))[:, -keep:], np.sort(abs(dense))[:, -keep:])
     assert (np.count_nonzero(kept, axis=1) <= keep).all()
+
+
+@pytest.mark.parametrize("size", [3, 256, 700])
+def test_the_blocked_inverse_equals_numpys(size):
+    rows = sparse.random_array((size, 400), density=0.1, dtype=np.float32, format="csr", rng=0)
+    dense = rows.toarray().astype(float)
+    expected = np.linalg.inv(dense @ dense.T + 2 * np.eye(size))
+    np.testing.assert_allclose(inverse_gram(rows, 2), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(200, 40), (40, 120)], ids=["over items", "over users"])

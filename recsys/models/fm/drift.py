@@ -43,11 +43,11 @@ class Drift(Stored):
     def fit(cls, rows: Rows, errors: Floats) -> Drift:
         from scipy.optimize import nnls
 
-        moods = len(_SPANS)
+        moods, in_order = len(_SPANS), _in_order(rows, errors)
 
         def sums(start: int, stop: int) -> Doubles:
             out = np.zeros((len(_PAUSES) + 1, moods + 1, moods + 1))
-            _add_products(rows.indptr[start : stop + 1], rows.time, errors, out)
+            _add_products(rows.indptr[start : stop + 1], *in_order, out)
             return out
 
         ridge = _RIDGE * 0.01 * float(np.mean(errors**2)) + 1e-12
@@ -63,7 +63,7 @@ class Drift(Stored):
         order = np.argsort(user, kind="stable")
         asked = np.searchsorted(user[order], np.arange(rows.n_users + 1))
         out = np.zeros(len(user), np.float32)
-        given = rows.time, errors, self.weights, order, time
+        given = *_in_order(rows, errors), self.weights, order, time
         map_chunks(
             lambda a, b: _read(rows.indptr[a : b + 1], asked[a:], *given, out),
             rows.n_users,
@@ -72,28 +72,32 @@ class Drift(Stored):
         return out
 
 
+def _in_order(rows: Rows, errors: Floats) -> tuple[Longs, Floats]:
+    order = rows.sorted_by(rows.time)
+    return rows.time[order], errors[order]
+
+
 @kernel
-def _moods(time: Longs, errors: Floats) -> tuple[Longs, Doubles, Doubles]:
-    """One user's times in order; the sums of their first 0, 1, 2... errors; and their moods.
+def _moods(times: Longs, errors: Floats) -> tuple[Doubles, Doubles]:
+    """The sums of one user's first 0, 1, 2... errors, and their moods.
 
     Ratings given at one moment have no order, so a mood is set only at the last of them.
     """
-    order = np.argsort(time, kind="mergesort")
-    times, totals = np.empty(len(time), np.int64), np.zeros(len(time) + 1)
-    for at in range(len(time)):
-        times[at], totals[at + 1] = time[order[at]], totals[at] + errors[order[at]]
-    moods = np.zeros((len(time), len(_SPANS)))
+    totals, moods = np.empty(len(times) + 1), np.empty((len(times), len(_SPANS)))
+    totals[0] = 0
+    for at in range(len(times)):
+        totals[at + 1] = totals[at] + errors[at]
     for mood in range(len(_SPANS)):
         total, mass, first = 0.0, 0.0, 0
-        for at in range(len(time)):
-            if at + 1 < len(time) and times[at + 1] == times[at]:
+        for at in range(len(times)):
+            if at + 1 < len(times) and times[at + 1] == times[at]:
                 continue
             count, pause = at + 1 - first, times[at] - times[max(first - 1, 0)]
             kept = np.exp(-count / _SPANS[mood, 0] - pause / _SPANS[mood, 1])
             total, mass = kept * total + totals[at + 1] - totals[first], kept * mass + count
             moods[at, mood] = (total - mass * totals[at + 1] / (at + 1)) / (mass + _SHRINKAGE)
             first = at + 1
-    return times, totals, moods
+    return totals, moods
 
 
 @kernel
@@ -126,7 +130,8 @@ def _add_products(indptr: Longs, time: Longs, errors: Floats, out: Doubles) -> N
     terms = np.empty(len(_SPANS) + 1)
     for user in range(len(indptr) - 1):
         start, stop = indptr[user], indptr[user + 1]
-        times, totals, moods = _moods(time[start:stop], errors[start:stop])
+        times = time[start:stop]
+        totals, moods = _moods(times, errors[start:stop])
         for past in range(1, len(times)):
             if times[past] == times[past - 1] or times[past - 1] == NO_TIME:
                 continue
@@ -157,7 +162,8 @@ def _read(
         start, stop = indptr[user], indptr[user + 1]
         if asked[user] == asked[user + 1] or stop - start < 2:
             continue
-        times, _, moods = _moods(time[start:stop], errors[start:stop])
+        times = time[start:stop]
+        _, moods = _moods(times, errors[start:stop])
         for at in range(asked[user], asked[user + 1]):
             pair = order[at]
             last = _count_up_to(times, when[pair]) - 1

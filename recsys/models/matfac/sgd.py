@@ -13,14 +13,14 @@ from pydantic import Field
 
 from recsys.arrays import UNKNOWN, Codes, Floats, Longs
 from recsys.data.interactions import Interactions
-from recsys.lanes import fma, four_dots, inlined, load, onward, prefetch, spread, store
+from recsys.lanes import fma, four_dots, load, onward, prefetch, spread, store
 from recsys.models.base import Context, Range, SearchSpace
 from recsys.models.factors import FactorScorer
 from recsys.models.least_squares import Side
 from recsys.models.matfac.grid import Grid
 from recsys.models.matfac.problem import Problem
 from recsys.models.matfac.settings import MatFac
-from recsys.parallel import one_blas_thread, vector_kernel
+from recsys.parallel import inlined, one_blas_thread, vector_kernel
 
 Single = np.float32
 

@@ -9,10 +9,11 @@ from scipy import sparse
 from recsys.arrays import Codes, Floats, Longs
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
+from recsys.lists.leaders import CROWDED, largest, lower_bound
 from recsys.lists.sparse import SparseScores
 from recsys.models.base import Scorer
 from recsys.models.neighbours.weights import ages, history_weights
-from recsys.parallel import kernel, map_chunks
+from recsys.parallel import inlined, kernel, map_chunks
 
 _LINK_BUDGET = 10_000_000
 _FEWEST_LINKS = 20
@@ -61,19 +62,20 @@ def links_through_users(
     age = ages(data)
     # Within one moment the order is scrambled, or the reach would favour neighbouring codes.
     scramble = (data.item.astype(np.int64) * 2654435761 + data.user * np.int64(40503)) % 65521
-    key = (2 * data.indptr[data.user] + 2 * data.user_sizes[data.user] - 2) << 16
-    key += scramble - ((2 * age).astype(np.int64) << 16)
-    order = np.argsort(key, kind="stable")
-    del key, scramble
+    order = data.sorted_by(scramble - ((2 * age).astype(np.int64) << 16))
+    del scramble
     item, age, leaving, arriving = data.item[order], age[order], leaving[order], arriving[order]
     del order
     rows = np.arange(len(data) + 1, dtype=np.int32)
     by_item = sparse.csr_array((leaving, item, rows), (len(data), data.n_items)).tocsc()
     paths = by_item.indptr, by_item.indices, by_item.data, data.user, data.indptr
+    steps = item, age, arriving, by_distance, bool((by_distance == 1).all())
 
     def walk(start: int, stop: int) -> Pruned:
         room = keep[start:stop]
-        return _walk(start, *paths, item, age, arriving, by_distance, room, data.n_items)
+        out = np.empty_like(room), np.empty(room.sum(), "i4"), np.empty(room.sum(), "f4")
+        filled = _walk(start, *paths, *steps, data.n_items, room, *out)
+        return out[0], out[1][:filled].copy(), out[2][:filled].copy()
 
     return gathered(walk, data.n_items, max(256, data.n_items // 256))
 
@@ -89,81 +91,59 @@ def gathered(prune: Callable[[int, int], Pruned], n_items: int, chunk: int) -> s
 
 def strongest_entries(matrix: sparse.csr_array, keep: int) -> sparse.csr_array:
     """The entries of each row that are furthest from zero. Zeros are dropped."""
-    indptr, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-    sizes, column, value = _strongest_entries(indptr, columns, matrix.data, keep)
+    sizes, at, value = _strongest_in(matrix.indptr.astype(np.int64), matrix.data, keep)
+    column = matrix.indices[np.repeat(matrix.indptr[:-1], sizes) + at].astype(np.int32)
     starts = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
     return sparse.csr_array((value, column, starts), shape=matrix.shape)
 
 
-@kernel
-def _strongest_entries(indptr: Longs, columns: Codes, values: Floats, keep: int) -> Pruned:
-    sizes = np.empty(len(indptr) - 1, np.int32)
-    column, value = np.empty_like(columns), np.empty_like(values)
-    filled = 0
-    for row in range(len(sizes)):
-        entries = np.arange(indptr[row], indptr[row + 1]).astype(np.int32)
-        sizes[row] = _strongest(values, entries, keep, column[filled:], value[filled:])
-        for at in range(filled, filled + sizes[row]):
-            column[at] = columns[column[at]]
-        filled += sizes[row]
-    return sizes, column[:filled].copy(), value[:filled].copy()
-
-
-@kernel
 def strongest_in_rows(block: Floats, keep: int) -> Pruned:
     """The entries of each row that are furthest from zero."""
-    sizes = np.empty(len(block), np.int32)
-    target = np.empty(len(block) * keep, np.int32)
-    strength = np.empty(len(block) * keep, np.float32)
-    everything = np.arange(block.shape[1]).astype(np.int32)
-    filled = 0
-    for row in range(len(block)):
-        sizes[row] = _strongest(block[row], everything, keep, target[filled:], strength[filled:])
-        filled += sizes[row]
-    return sizes, target[:filled].copy(), strength[:filled].copy()
+    return _strongest_in(np.arange(len(block) + 1) * block.shape[1], block.ravel(), keep)
+
+
+def _strongest_in(indptr: Longs, values: Floats, keep: int) -> Pruned:
+    """Entries are numbered from the start of their row."""
+    lengths = np.diff(indptr)
+    room = int(np.minimum(lengths, keep).sum())
+    sizes, at, value = np.empty_like(lengths, np.int32), np.empty(room, "i4"), np.empty(room, "f4")
+    numbers = np.arange(lengths.max(initial=0), dtype=np.int32)
+    filled = _prune_rows(indptr, values, numbers, keep, sizes, at, value)
+    return sizes, at[:filled], value[:filled]
 
 
 @kernel
-def _strongest(total: Floats, reached: Codes, keep: int, target: Codes, strength: Floats) -> int:
-    floor, ties = np.float32(0), 0
-    if len(reached) > keep:
-        size = np.empty(len(reached), np.float32)
-        for at in range(len(reached)):
-            size[at] = abs(total[reached[at]])
-        floor = _largest(size, keep)
-        if floor > 0:
-            ties = keep
-            for value in size:
-                ties -= int(value > floor)
+def _prune_rows(
+    indptr: Longs, values: Floats, numbers: Codes, keep: int, sizes: Codes, at: Codes, out: Floats
+) -> int:
+    filled = 0
+    for row in range(len(sizes)):
+        own = values[indptr[row] : indptr[row + 1]]
+        sizes[row] = _strongest(numbers, own, keep, at[filled:], out[filled:])
+        filled += sizes[row]
+    return filled
+
+
+@kernel
+def _strongest(item: Codes, value: Floats, keep: int, target: Codes, strength: Floats) -> int:
+    """Copy out those furthest from zero, in their order, and tell how many there are."""
+    size, near = np.empty(len(value), np.float32), np.empty(len(value), np.int32)
+    for at in range(len(value)):
+        size[at] = abs(value[at])
+    floor, n_near = lower_bound(size, keep), 0
+    for at in range(len(value)):
+        near[np.uint64(n_near)], size[np.uint64(n_near)] = at, size[at]
+        n_near += (size[at] >= floor) & (size[at] > 0)
+    floor, ties = largest(size[:n_near], keep) if n_near > keep else np.float32(0), keep
+    for at in range(n_near):
+        ties -= size[at] > floor
     kept = 0
-    for item in reached:
-        value = abs(total[item])
-        if value > floor or (value == floor and ties > 0):
-            ties -= int(value == floor)
-            target[kept], strength[kept] = item, total[item]
+    for at in near[:n_near]:
+        if abs(value[at]) > floor or (abs(value[at]) == floor and ties > 0):
+            ties -= abs(value[at]) == floor
+            target[kept], strength[kept] = item[at], value[at]
             kept += 1
     return kept
-
-
-@kernel
-def _largest(values: Floats, rank: int) -> np.float32:
-    """The rank-th largest, by Hoare's selection. It reorders `values`."""
-    low, high, wanted = 0, len(values) - 1, rank - 1
-    while low < high:
-        pivot, left, right = values[wanted], low, high
-        while left <= right:
-            while values[left] > pivot:
-                left += 1
-            while values[right] < pivot:
-                right -= 1
-            if left <= right:
-                values[left], values[right] = values[right], values[left]
-                left, right = left + 1, right - 1
-        if right < wanted:
-            low = left
-        if wanted < left:
-            high = right
-    return np.float32(values[wanted])
 
 
 @kernel
@@ -178,33 +158,55 @@ def _walk(
     age: Floats,
     arriving: Floats,
     by_distance: Floats,
-    keep: Codes,
+    is_level: bool,
     n_items: int,
-) -> Pruned:
-    sizes = np.empty(len(keep), np.int32)
-    target, strength = np.empty(keep.sum(), np.int32), np.empty(keep.sum(), np.float32)
-    total = np.zeros(n_items, np.float32)
+    keep: Codes,
+    sizes: Codes,
+    target: Codes,
+    strength: Floats,
+) -> int:
+    total, value = np.zeros(n_items, np.float32), np.empty(n_items + 1, np.float32)
     reached = np.empty(n_items + 1, np.int32)
     reach, filled = len(by_distance) // 2, 0
     for source in range(first, first + len(keep)):
-        n_reached = 0
-        for at in range(item_indptr[source], item_indptr[source + 1]):
+        paths, visits = range(item_indptr[source], item_indptr[source + 1]), 0
+        for at in paths:
             row, weight = item_rows[at], leaving[at]
-            if weight == 0:
+            start, stop = _within(reach, row, indptr, user[row], weight)
+            visits += int(stop - start)
+            if is_level:
+                for other in range(start, stop):
+                    total[np.uint32(item[other])] += weight * arriving[other]
                 continue
-            start, stop = indptr[user[row]], indptr[user[row] + 1]
-            for other in range(max(start, row - reach), min(stop, row + reach + 1)):
-                distance = min(max(int(age[row] - age[other]), -reach), reach)
-                term = weight * arriving[other] * by_distance[np.uint32(reach + distance)]
-                to = np.uint32(item[other])
-                reached[n_reached] = to
-                n_reached += (total[to] == 0) & (term > 0)
-                total[to] += term
-        total[source] = 0
-        room = keep[source - first]
-        kept = _strongest(total, reached[:n_reached], room, target[filled:], strength[filled:])
+            own_age = age[row]
+            for other in range(start, stop):
+                distance = min(max(int(own_age - age[other]), -reach), reach)
+                closeness = by_distance[np.uint32(reach + distance)]
+                total[np.uint32(item[other])] += weight * arriving[other] * closeness
+        total[source], found = 0, 0
+        if visits > CROWDED * n_items:
+            found = n_items
+            for code in range(n_items):
+                reached[code], value[code], total[code] = code, total[code], 0
+        else:
+            for at in paths:
+                row = item_rows[at]
+                start, stop = _within(reach, row, indptr, user[row], leaving[at])
+                for other in range(start, stop):
+                    to, place = np.uint32(item[other]), np.uint64(found)
+                    reached[place], value[place], total[to] = to, total[to], 0
+                    found += value[place] != 0
+        room = int(keep[source - first])
+        kept = _strongest(reached, value[:found], room, target[filled:], strength[filled:])
         sizes[source - first] = kept
         filled += kept
-        for to in reached[:n_reached]:
-            total[to] = 0
-    return sizes, target[:filled].copy(), strength[:filled].copy()
+    return filled
+
+
+@inlined
+def _within(
+    reach: int, row: int, indptr: Longs, user: int, weight: float
+) -> tuple[np.uint64, np.uint64]:
+    """The user's rows that one row leads to. A row of no weight leads to none."""
+    start, stop = max(indptr[user], row - reach), min(indptr[user + 1], row + reach + 1)
+    return np.uint64(start), np.uint64(stop if weight else start)

@@ -4,7 +4,7 @@ import numpy as np
 
 from recsys.arrays import Floats, Longs
 from recsys.data.rows import Rows
-from recsys.parallel import kernel, map_chunks
+from recsys.parallel import kernel
 
 _LUKEWARM = 0.6
 _SHRINKAGE = 10
@@ -47,23 +47,18 @@ def history_weights(rows: Rows, recency: float) -> Floats:
 def ages(rows: Rows) -> Floats:
     """How many of the user's rows are newer than each. Rows of one moment share their mean."""
     age = np.empty(len(rows), np.float32)
-    map_chunks(lambda a, b: _ages(rows.indptr[a : b + 1], rows.time, age), rows.n_users, 8192)
+    _ages(rows.indptr, rows.time, rows.sorted_by(rows.time), age)
     return age
 
 
 @kernel
-def _ages(indptr: Longs, time: Longs, out: Floats) -> None:
+def _ages(indptr: Longs, time: Longs, order: Longs, out: Floats) -> None:
     for user in range(len(indptr) - 1):
-        start, size = indptr[user], indptr[user + 1] - indptr[user]
-        if size == 1:
-            out[start] = 0
-            continue
-        order = np.argsort(time[start : start + size])
-        first = 0
-        while first < size:
+        first, stop = indptr[user], indptr[user + 1]
+        while first < stop:
             last = first
-            while last + 1 < size and time[start + order[last + 1]] == time[start + order[first]]:
+            while last + 1 < stop and time[order[last + 1]] == time[order[first]]:
                 last += 1
             for place in range(first, last + 1):
-                out[start + order[place]] = size - 1 - (first + last) / 2
+                out[order[place]] = stop - 1 - (first + last) / 2
             first = last + 1
