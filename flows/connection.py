@@ -14,26 +14,27 @@ from recsys.workspace import Workspace
 
 
 @contextmanager
-def connected(workspace: Workspace) -> Iterator[None]:
+def connected(workspace: Workspace) -> Iterator[bool]:
     """Flows called inside report to the user's own server, if Prefect's settings name one.
 
     Otherwise they report to this workspace's, if it is up, or to a temporary one that keeps the
     same history. That one starts in the background, so enter this before any slow import.
+    Yields whether it is starting.
     """
     if _user_has_a_server():
         with _explaining_failures("Check PREFECT_API_URL and its password or key, or unset it."):
-            yield
+            yield False
         return
     home = Home.of(workspace)
     with ExitStack() as stack:
-        if port := home.served_port():
-            password = home.password()
+        if served := home.served_port():
+            port, password = served, home.password()
             stack.enter_context(_explaining_failures("See the log of `recsys serve`."))
         else:
             password = new_password()
             port = stack.enter_context(_temporary_server(home, password))
         stack.enter_context(_prefect_settings(home.client_environment(port, password)))
-        yield
+        yield not served
 
 
 def _user_has_a_server() -> bool:
@@ -45,7 +46,7 @@ def _user_has_a_server() -> bool:
     hints = {profiles: b"url", "prefect.toml": b"", ".env": b"prefect_"}
     hints["pyproject.toml"] = b"tool.prefect"
     files = {Path(os.path.expanduser(name)): hint for name, hint in hints.items()}  # noqa: PTH111
-    if not any(
+    if "prefect" not in sys.modules and not any(
         os.access(file, os.R_OK) and file.is_file() and hint in file.read_bytes().lower()
         for file, hint in files.items()
     ):

@@ -4,18 +4,30 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import Flow
+from prefect.context import FlowRunContext
 from pydantic_core import to_jsonable_python
 
+from flows.connection import connected
 from flows.notifications import notify
+from recsys.settings import Settings, without_tokens
+from recsys.workspace import Workspace
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
 class _Flow(Flow[Arguments, Result]):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Left to itself, Prefect would start a server with no password, and keep no history."""
+        settings = args[0] if args else kwargs.get("settings")
+        if FlowRunContext.get() or settings is None:
+            return super().__call__(*args, **kwargs)
+        with connected(Workspace(Settings.model_validate(settings).workspace)):
+            return super().__call__(*args, **kwargs)
+
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Prefect's own imports FastAPI for this, which costs as much as twenty cached tasks."""
-        return dict(to_jsonable_python(parameters, serialize_unknown=True))
+        """For the history. Prefect's own imports FastAPI, which costs twenty cached tasks."""
+        return dict(without_tokens(to_jsonable_python(parameters, serialize_unknown=True)))
 
 
 def flow(name: str) -> Callable[[Callable[Arguments, Result]], Flow[Arguments, Result]]:

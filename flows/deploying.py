@@ -9,7 +9,16 @@ _FIRST_IN_THE_FORM = ["source", "items", "user_info", "top", "effort", "models"]
 
 
 def parameters_of(settings: Settings) -> dict[str, Any]:
+    refuse_tokens(settings)
     return {"settings": settings.model_dump(mode="json", exclude={"schedule"}), "force": False}
+
+
+def refuse_tokens(settings: Settings) -> None:
+    if urls := settings.secret_urls():
+        raise SettingsError(
+            f"the query of {urls[0]} holds a token, and Prefect keeps and shows a deployment's "
+            "settings. Write ${NAME} in its place, and set that environment variable."
+        )
 
 
 def read_settings(config: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from flows.definition import flow
 from flows.notifications import check_blocks
+from flows.warming import compiling_ahead
 from recsys.settings import Settings
 from recsys.workspace import Workspace
 from tasks.artifacts import attach_artifacts
@@ -22,7 +23,12 @@ def pipeline(settings: Settings, force: bool = False) -> Outcome:
         settings: What to read, how to choose the models, and what to publish.
         force: Publish even if the source has shrunk, quality has dropped or the ratings are old.
     """
-    with running(settings) as settings, delivering(settings), engine_for(settings) as engine:
+    with (
+        running(settings) as settings,
+        compiling_ahead(settings),
+        delivering(settings),
+        engine_for(settings) as engine,
+    ):
         check_blocks(settings.notify.blocks)
         inputs = fetch(settings)
         data = engine.read(inputs, settings)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -28,6 +29,8 @@ from recsys.workspace import DEFAULT_WORKSPACE
 _OPERATIONAL = {"workspace", "threads", "memory_gb", "schedule", "spark"}
 _LEFT_OUT = "?..."
 _SOURCE_FIELDS = ("source", "items", "user_info", "allowed_items", "blocked_items")
+_DATE = re.compile(r"(?<!\d)20\d\d[-_.]?[01]\d[-_.]?[0-3]\d([T_ -]?\d\d([-_:.]?\d\d){1,2})?(?!\d)")
+_TOKEN = re.compile(r"[?&][^=&]*(token|key|secret|sig|auth|pass|credential)[^=&]*=(?!\$\{)", re.I)
 
 
 def _without_password(source: str) -> str:
@@ -112,8 +115,23 @@ class Settings(ComparisonSettings):
 
     def as_published(self) -> dict[str, Any]:
         """What a release records, as JSON. A URL's query may be a token, so it is left out."""
-        shown: dict[str, Any] = _without_tokens(self.model_dump(mode="json", exclude=_OPERATIONAL))
+        shown: dict[str, Any] = without_tokens(self.model_dump(mode="json", exclude=_OPERATIONAL))
         return shown
+
+    def origin(self) -> tuple[str, ...]:
+        """The sources as seen from the workspace, with any date in their names left out."""
+        shown = map(str, self.as_published()["source"])
+        near = (os.path.relpath(one, self.workspace) if one[:1] == "/" else one for one in shown)
+        return tuple(_DATE.sub("DATE", one) for one in near)
+
+    def secret_urls(self) -> list[str]:
+        """The URLs whose query seems to hold a token, without it."""
+        named = *self.source, self.items, self.user_info, *dict(self.rules).values()
+        return [
+            without_secrets(one)
+            for one in named
+            if isinstance(one, str) and "://" in one and _TOKEN.search(one)
+        ]
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -148,12 +166,13 @@ def _anchored(value: Any, folder: Path, is_source: bool) -> Any:
     return value
 
 
-def _without_tokens(value: Any, is_source: bool = False) -> Any:
+def without_tokens(value: Any, is_source: bool = False) -> Any:
+    """Settings as JSON, less the query of each source's URL."""
     match value:
         case dict():
-            return {key: _without_tokens(one, key in _SOURCE_FIELDS) for key, one in value.items()}
+            return {key: without_tokens(one, key in _SOURCE_FIELDS) for key, one in value.items()}
         case list():
-            return [_without_tokens(one, is_source) for one in value]
+            return [without_tokens(one, is_source) for one in value]
         case str() if is_source:
             shown = without_secrets(value)
             return shown if shown == value else shown + _LEFT_OUT

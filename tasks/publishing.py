@@ -62,7 +62,6 @@ class Evidence:
         notes: list[str],
         settings: Settings,
     ) -> "Evidence":
-        source = settings.as_published()["source"]
         found = verdict[SUMMARY].read_json()
         if "ndcg" not in found["metrics"]["popular"]["validation"]:
             notes = [*notes, "Too little could be held out to compare lists, so the simplest won."]
@@ -73,7 +72,7 @@ class Evidence:
             split=parts[SUMMARY].read_json(),
             failures=failures,
             notes=notes,
-            basis=digest(source, settings.input, settings.split, settings.evaluation),
+            basis=digest(settings.input, settings.split, settings.evaluation),
         )
         return cls("full", training, verdict.path)
 
@@ -99,6 +98,7 @@ def publish(
         **dict(evidence.training),
         kind=evidence.kind,
         settings=settings.as_published(),
+        origin=settings.origin(),
         seed=settings.seed,
         input_digests=inputs.digests(),
         input=data.profile,

@@ -1,5 +1,6 @@
 """The `recsys` command. Each command imports what it needs, so that `--help` is instant."""
 
+import gc
 import os
 import sys
 
@@ -31,6 +32,7 @@ for command in (
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     try:
         sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:
@@ -50,6 +52,8 @@ def main() -> None:
         _fail(
             "out of memory. Set memory_gb, downsize with --min-ratings, or choose other --models."
         )
+    finally:
+        gc.freeze()  # spares the interpreter a last search of them all
 
 
 def _fail(message: str, status: int = 1) -> None:

@@ -113,14 +113,16 @@ def _start(
     from flows.connection import connected
 
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    gc.disable()  # imports make many objects and no garbage
-    with connected(workspace):
+    with connected(workspace) as is_starting:
         settings = load()
         from flows import pipeline
         from flows.cli.summary import show_outcome
+        from flows.warming import import_ahead
 
+        if is_starting:
+            import_ahead()
         gc.freeze()
-        gc.enable()
+        gc.set_threshold(1000)  # from here on, garbage may hold large arrays
         with narrating():
             outcome = getattr(pipeline, flow_name)(settings, force)
         if as_json:

@@ -15,7 +15,7 @@ _OWN_CONTENT_ONLY = (
     "Content-Security-Policy",
     "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'",
 )
-_PATHS_OF_A_RUN = ("/flows", "/flow_runs", "/logs", "/artifacts", "/events")
+_PATHS_OF_A_RUN = ("/flows", "/flow_runs", "/admin", "/logs", "/artifacts", "/events")
 
 
 async def serve(home: Home, listener: socket.socket, temporary: bool) -> None:

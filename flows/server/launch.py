@@ -27,6 +27,8 @@ _LASTING = {
 }
 _TEMPORARY = {
     f"{_SERVICES}TRIGGERS_ENABLED": "false",
+    # Clearing old events locks the database just as the run begins, so none are kept.
+    f"{_SERVICES}EVENT_PERSISTER_ENABLED": "false",
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
     "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
 }

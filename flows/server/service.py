@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from flows.deploying import refuse_tokens
 from flows.server.child import child
 from flows.server.home import Home, url_at
 from flows.server.launch import launched
@@ -39,6 +40,7 @@ def serving(settings: Settings) -> Iterator[Service]:
     when = settings.schedule
     if (when.cron or when.refresh_cron) and not settings.source:
         raise SettingsError("a schedule needs ratings to read. Give a SOURCE or --config FILE.")
+    refuse_tokens(settings)
     home = Home.of(Workspace(settings.workspace))
     with home.claimed() as address, launched(home, home.password(), when.port) as server:
         print(server.port, file=address, flush=True)

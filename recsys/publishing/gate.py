@@ -35,9 +35,9 @@ def objections(new: Findings, current: Manifest | None, settings: PublishSetting
     if current and new.kind == "refresh":
         whole = ", and a refresh takes the whole history, not just the new rows"
         found += (reason + whole for reason in shrinkage(new.input, current.input, settings))
-    elif current and current.settings["source"] == new.settings["source"]:
+    elif current and new.shares_source_with(current):
         found += shrinkage(new.input, current.input, settings)
-    if current and current.basis == new.basis and new.kind == "full":
+    if current and new.is_comparable_with(current) and new.kind == "full":
         found += _decline(new, current)
     return found
 

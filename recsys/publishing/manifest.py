@@ -25,8 +25,7 @@ class Training(Verdict):
     """Why each model that was left out failed."""
     notes: list[str]
     basis: str
-    """A digest of the source's name and of how it was read and judged. The metrics of two
-    releases can be compared if this is the same."""
+    """A digest of how the source was read and judged."""
 
     def standings(self) -> list[dict[str, str]]:
         """The leaderboard in brief and as text, best lists first."""
@@ -56,6 +55,8 @@ class Findings(Training):
 
     kind: Literal["full", "refresh"]
     settings: dict[str, Any]
+    origin: tuple[str, ...] = ()
+    """The sources, in a form that outlasts a move of the project and a new date in a name."""
     seed: int
     input_digests: dict[str, str]
     """The SHA-256 of each file that was read."""
@@ -64,6 +65,14 @@ class Findings(Training):
     reach: Reach
     fingerprint: str
     """Equal for two runs that would publish the same thing."""
+
+    def shares_source_with(self, other: "Findings") -> bool:
+        by_origin = bool(self.origin) and self.origin == other.origin
+        return by_origin or self.settings["source"] == other.settings["source"]
+
+    def is_comparable_with(self, other: "Findings") -> bool:
+        """Whether a difference in their metrics is one of quality."""
+        return self.shares_source_with(other) and self.basis == other.basis
 
 
 class Manifest(Findings):

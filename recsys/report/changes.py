@@ -80,7 +80,7 @@ def _winners(old: Manifest, new: Manifest) -> Iterator[Change]:
         before, now = old.figure(was, "test", metric), new.figure(model, "test", metric)
         if new.kind == "refresh" or not (before and now):
             continue
-        if old.basis != new.basis:
+        if not new.is_comparable_with(old):
             remark = "not comparable: the source, or how it is read or judged, changed"
         elif now.value == before.value:
             remark = "same"

@@ -13,7 +13,7 @@ from recsys.lists.maker import ListMaker
 from recsys.lists.server import Server
 from recsys.publishing.contract import COLUMNS, breaches
 from recsys.workspace import Workspace
-from tests.flows.shop import RATINGS, WORLD, computed
+from tests.flows.shop import RATINGS, WORLD, Shop, computed
 
 
 def test_a_release_holds_the_promised_files_and_serves_without_the_cache(shop):
@@ -219,6 +219,18 @@ def test_a_refresh_of_the_new_rows_alone_is_held(shop):
     RATINGS[:300].to_csv(shop.folder / "new.csv", index=False)
     with pytest.raises(HeldError, match="whole history"):
         shop.refresh(source=shop.folder / "new.csv")
+
+
+def test_the_gate_knows_a_source_after_a_move_and_under_a_new_date(tmp_path, prefect_api):
+    (tmp_path / "old").mkdir()
+    shop = Shop(tmp_path / "old", prefect_api)
+    shop.run(source=shop.ratings.rename(shop.folder / "orders-2026-12-31.csv"))
+    shop = Shop(shop.folder.rename(tmp_path / "new"), prefect_api)
+    shop.export(RATINGS[:2000])
+    with pytest.raises(HeldError, match="shrank"):
+        shop.run(source=shop.ratings.rename(shop.folder / "orders-2027-01-01.csv"))
+    shop.export(RATINGS[:2000])
+    assert shop.run().new_release
 
 
 def test_a_damaged_current_release_still_guards_against_a_shrunken_source(shop):
