@@ -125,6 +125,7 @@ def test_a_damaged_release_is_named_and_changes_nothing(destination, tmp_path):
 def test_csv_keeps_hostile_titles_as_text(tmp_path):
     Csv(path=tmp_path).sync(make_release(tmp_path, "a", ["-5", "007"], HOSTILE), no_secrets)
     changed = {"=HYPERLINK(A1)": "'=HYPERLINK(A1)", "nul\0byte": "nul\ufffdbyte", None: ""}
+    changed["'); DROP TABLE recommendations; --"] = "'); DROP TABLE recommendations; '--"
     rows = read_csv(tmp_path / "current" / "recommendations.csv")
     assert [(row["user"], row["title"]) for row in rows] == [
         (user, changed.get(title, title)) for user in ("-5", "007") for title in HOSTILE
