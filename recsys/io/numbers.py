@@ -85,6 +85,8 @@ def _number(text: str, decimal: str | None, may_be_large: bool) -> float:
     if text in _THUMBS:
         return _THUMBS[text]
     text = re.sub(r"( out of \d+)? stars?$|(?<=\d)[ '](?=\d{3}\b)", "", text)
+    if may_be_large:  # accounts write a refund as (2) or as 2-
+        text = re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)
     if decimal is None and may_be_large and re.match(_THREE_PLACES, text):
         raise _two_readings(text)
     marks = re.findall("[.,]", text)

@@ -22,6 +22,11 @@ def test_a_negative_quantity_nets_out_and_leaves_the_item_seen(tmp_path):
     assert counts(path) == {"all": 0, "part": 2, "older": 0, "kg": 0}
 
 
+@pytest.mark.parametrize("refund", ["(2)", "2-", "\N{MINUS SIGN}2"])
+def test_a_refund_may_be_written_as_in_accounts(tmp_path, refund):
+    assert counts(write(tmp_path, f"user,item,qty\nu,a,5\nu,a,{refund}\n")) == {"a": 3}
+
+
 def test_a_rating_outlasts_a_return(tmp_path):
     path = write(tmp_path, "user,item,rating,qty\nu,a,4,1\nu,a,,-1\n")
     assert rows(read(path), "rating", "count") == [(4, 1)]
