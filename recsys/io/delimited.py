@@ -27,6 +27,7 @@ from recsys.io.texts import decoded
 _USUAL_SEPARATORS = (",", "\t", ";", "|", "::", " ")
 _STAND_IN = "\x1f"  # for a separator that is not one byte
 _SAMPLE_LINES = 300
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,11 +119,13 @@ def open_delimited(file: TextFile, head: bytes, settings: FormSettings, roles: R
     if len(head) >= streams.HEAD_BYTES and len(raw_lines) > 1:
         raw_lines.pop()  # it may be cut short
     lines = [decoded(line[: streams.HEAD_BYTES]) for line in raw_lines]
-    separator = settings.separator or _separator(lines, roles)
+    if hint := _EXCEL_HINT.fullmatch(lines[0].rstrip("\r\n")):
+        lines[0] = "\n"
+    separator = settings.separator or (hint[1] if hint else _separator(lines, roles))
     backslashes = _has_backslashes(lines, head, separator)
     rows, ends = _split_sample(lines, separator)
     header = find_header(str(file.path), rows, roles, settings.columns)
-    header_lines = ends[header.rows - 1] if header.rows else 0
+    header_lines = ends[header.rows - 1] if header.rows else int(bool(hint))
     named = {",": "commas", "\t": "tabs", ";": "semicolons", " ": "spaces"}
     return Delimited(
         name=str(file.path),

@@ -60,11 +60,12 @@ def as_labels(text: pa.StringArray) -> pa.ListArray:
 
 def as_categories(lists: pa.ListArray) -> pa.ListArray:
     """Commas separate categories if that makes no more; `Clothing, Shoes & Jewelry` is one."""
-    labels = lists.flatten()
+    written = lists.flatten()
+    labels = _one_spelling(written)
     distinct = labels.unique()
     n_parts = len(_comma_parts(distinct).flatten().unique())
     splits = matching(distinct, ",").any() and n_parts <= len(distinct)
-    if not splits and _is_label(distinct).all():
+    if not splits and labels.equals(written) and _is_label(distinct).all():
         return lists
     row = pc.list_parent_indices(lists).to_numpy()
     if splits:

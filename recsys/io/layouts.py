@@ -26,7 +26,7 @@ _USERS = {"2": "id sex age occupation zip", "3": "id age sex occupation zip"}
 _YEAR = r"^(1[89]|20)\d\d(\.0)?$"
 _CURRENCY = r"(\p{Sc}|[A-Z]{1,2}\$|USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|kr\.?|zł)"
 _PRICE = rf"^{_CURRENCY}\pZ?[\d.,\pZ]+$|^[\d.,\pZ]+{_CURRENCY}$"
-_NUMBER_OR_LINK = r"^[-+]?[\d.,'\pZ]+%?$|^https?://|(?i)\.(jpe?g|png|webp)$"
+_NUMBER_OR_LINK = r"^[-+]?[\d.,'\pZ]+(%|[eE][-+]?\d+)?$|^https?://|(?i)\.(jpe?g|png|webp)$"
 _SENTENCE = r"^(\S+ +){5,}\S*[.!?]$|^[^|;>,]{80}"
 _ENOUGH_TO_REPEAT = 20
 

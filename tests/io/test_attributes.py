@@ -79,6 +79,7 @@ def test_a_catalogue_that_matches_nothing_is_an_error(tmp_path):
         ("{0};Book {0};199{1}", None, None, "year=1991"),
         ("{0};199{1};Book {0}", None, None, "year=1991"),
         ("{0};Book {0};{1},99 €", None, None, "price=1,99 €"),
+        ("{0};Book {0};9.9{1}E+00", None, None, None),
         ("{0};Book {0};4.{1}", None, None, None),
         ("{0};Book {0};199{1}-01-31", None, None, "date=1991"),
         ("{0};Book {0};https://example.com/{1}", None, None, None),
@@ -97,3 +98,8 @@ def test_with_no_header_a_column_is_taken_for_what_it_holds(tmp_path, line, cate
 def test_what_was_made_from_the_ratings_is_no_tag(tmp_path, column):
     text = f"id,brand,{column}\n" + "".join(f"{row},b{row % 2},{row % 3}\n" for row in range(9))
     assert catalogue(tmp_path, text)[0]["tags"] == ["brand=b0"]
+
+
+def test_a_category_has_one_spelling(tmp_path):
+    found = catalogue(tmp_path, "id,genres\n1,Drama\n2,DRAMA|War\n3,drama.|Drama\n")
+    assert [row["categories"] for row in found] == [["Drama"], ["Drama", "War"], ["Drama"]]

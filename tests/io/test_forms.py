@@ -217,3 +217,9 @@ def test_values_in_the_names_of_folders_are_columns(tmp_path, write_part):
 def test_a_file_s_own_times_outrank_its_folder_s(tmp_path):
     path = write(tmp_path / "date=2024-01-31", "user,item,created_at\nu,i,1970-01-02\n")
     assert rows(read(path), "timestamp") == [(86400,)]
+
+
+@pytest.mark.parametrize("header", ["", "user;item;rating\r\n"])
+def test_the_line_that_tells_excel_the_separator_is_no_row(tmp_path, header):
+    path = write(tmp_path, f"sep=;\r\n{header}1;a,b;4,5\r\n")
+    assert rows(read(path), "item", "rating") == [("a,b", 4.5)]

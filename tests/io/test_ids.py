@@ -15,6 +15,7 @@ def ids_in(folder, text, kind):
         "007\nNA\na b\n",
         "Item ID\r\n007\r\n\r\nNA\r\na b",
         "Stock\n\nsku\n007\nNA\nsku\na b\n",
+        "sep=,\n007\nNA\na b\n",
         ",007,\n,NA,\n,a b,\n",
         "007, NA,a b\n",
         "stock;sku\n1;007\n2;NA\n0;a b\n",
