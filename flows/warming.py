@@ -65,13 +65,13 @@ def compile_last_first(settings: ComparisonSettings) -> None:
     from recsys.data.generate import planted
 
     data = planted(100, 50, 2000).ratings
-    names = plan_run(settings, Profile.of(Dataset.join(data))).searches
-    # A blend compiles its members in the order that the run does, so it comes after them.
-    for name in sorted(list(names)[::-1], key="blend".__eq__):
+    names = list(plan_run(settings, Profile.of(Dataset.join(data))).searches)
+    names.reverse()
+    names.sort(key="blend".__eq__)  # it would compile its members in the run's own order
+    for name in names:
         if not MODELS[name].startswith(_NEED_EXTRAS):
-            brief: dict[str, Any] = (
-                {"epochs": 10} if hasattr(settings.given(name), "epochs") else {}
-            )
+            has_epochs = hasattr(settings.given(name), "epochs")
+            brief: dict[str, Any] = {"epochs": 10} if has_epochs else {}
             with suppress(RecsysError):
                 recsys.fit(data, name, **brief).recommend()
 

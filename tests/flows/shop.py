@@ -61,6 +61,10 @@ class Shop:
         assert not (check and done.returncode), done.stderr
         return done
 
+    def script(self, text):
+        """Lines of shell, with the installed commands on the path."""
+        return self.command("-ec", f'PATH="{RECSYS.parent}:$PATH"\n{text}', program=("bash",))
+
 
 def computed(outcome):
     return [stage.name for stage in outcome.stages if not stage.cached]

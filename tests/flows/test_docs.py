@@ -1,24 +1,19 @@
 """The manual's examples work as they are written."""
 
 import re
-import shlex
 import sys
 import tomllib
 import typing
-from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
 
+from benchmarks.command import export
+from recsys.data.generate import planted
 from recsys.models.registry import MODELS, model_class
 from recsys.settings import Settings
-
-ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-
-
-def examples(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text(), re.M | re.S)
+from tests.flows.shop import RATINGS
+from tests.manual import PAGES, ROOT, examples, shell_example
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -43,9 +38,25 @@ def test_python_examples_run(page, shop):
 
 
 def test_command_examples_run(shop):
-    (script,) = examples("commands.md", "sh")
-    for line in script.splitlines():
-        assert shop.command(*shlex.split(line)[1:]).stdout
+    for line in shell_example("commands.md", "recsys run").splitlines():
+        assert shop.script(line).stdout
+
+
+def test_the_books_study_runs(shop):
+    export(planted(90, 80, 6000, tail=0.1, activity_spread=0.1).ratings, shop.ratings)
+    (shop.folder / "users.txt").write_text("U01\nU02\n")
+    script = shell_example("studies.md", "books-study").replace("amazon-2014/Books", "ratings.csv")
+    shown = shop.script(script).stdout
+    assert "left out" not in shown
+    for part in ("rbm", "surprise-knn-baseline", "User U02's own ratings"):
+        assert part in shown
+
+
+def test_the_movies_study_runs(shop):
+    shop.export(RATINGS.assign(user=RATINGS["user"].str[1:].astype(int)))
+    script = shell_example("studies.md", "movies-study").replace("MOVIELENS_FOLDER", "ratings.csv")
+    assert "For user 11:" in shop.script(script).stdout
+    assert shop.table()["predicted_rating"].min() >= 3.5
 
 
 def sections(kind):

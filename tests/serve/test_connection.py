@@ -1,4 +1,3 @@
-import re
 import signal
 import subprocess
 import sys
@@ -8,6 +7,7 @@ import httpx
 import psutil
 import pytest
 
+from tests.manual import examples
 from tests.serve.site import RUN, alive, eventually, family_of, free_port
 
 
@@ -63,8 +63,7 @@ def test_a_damaged_history_gives_one_error_line_that_names_it(site):
 
 
 def test_the_python_example_in_the_docs_runs_and_runs_again(site):
-    page = (Path(__file__).parents[2] / "docs" / "scheduling.md").read_text()
-    [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    [example] = examples("scheduling.md", "python")
     (site.folder / "nightly.toml").write_text('source = "ratings.csv"\nmodels = "popular"')
     after = "import os; assert 'PREFECT_API_URL' not in os.environ"
     done = site.command("-P", "-c", example + example + after, program=(sys.executable,))

@@ -1,34 +1,44 @@
+import shlex
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from recsys.errors import SettingsError
 from recsys.settings import Settings
 from tests.flows.shop import RECSYS
+from tests.manual import ROOT, shell_example
 from tests.serve.site import eventually
 
-DEPLOYMENTS = Path(__file__).parents[2] / "deployments"
-PREFECT = RECSYS.with_name("prefect")
+DEPLOYMENTS = ROOT / "deployments"
 
 
 def test_a_worker_runs_what_prefect_yaml_deploys(site, served):
     (site.folder / "tasks.py").unlink()  # Prefect's own commands import from the working folder
-    (site.folder / "own.toml").write_text(
+    (site.folder / "nightly.toml").write_text(
         'source = "ratings.csv"\nmodels = "ease"\neffort = "quick"'
     )
-    site.environment |= served.settings | {"RECSYS_CONFIG": "own.toml", "DO_NOT_TRACK": "1"}
+    login = shell_example("scheduling.md", "PREFECT_API_URL").replace("4200", str(served.port))
+    quiet, worker, deploy = shell_example("scheduling.md", "prefect deploy").splitlines()
+    start = f"cd {served.site.folder}\n{login}cd {site.folder}\n{quiet}\n"
     site.environment["PREFECT_WORKER_QUERY_SECONDS"] = "1"
-    with site.started("worker", "start", "--pool", "recsys", "--type", "process", program=PREFECT):
+    with site.started("-ec", f"{start}exec {RECSYS.parent}/{worker}", program="bash"):
         eventually(lambda: served.api.get("/work_pools/recsys").is_success)
-        deploy = ("deploy", "--all", "--prefect-file", DEPLOYMENTS / "prefect.yaml")
-        site.command(*deploy, program=(PREFECT,))
+        site.script(start + deploy)
         for name in ("recsys/nightly", "recsys-refresh/hourly"):
             assert served.deployment(name)["schedules"][0]["active"]
             run = served.ended(served.start(name))
             assert (run["state_type"], run["work_pool_name"]) == ("COMPLETED", "recsys")
     assert site.table()["user"].nunique() == 200
+
+
+def test_the_readmes_commands_run_recommend_and_serve(site):
+    site.items.rename(site.folder / "products.csv")
+    *by_hand, serve = shell_example("README.md", "recsys serve").splitlines()
+    shown = site.script("\n".join(by_hand).replace("USER", "U042")).stdout
+    assert site.table().query("user == 'U042'")["title"].iloc[0] in shown.split("user U042:")[1]
+    with site.served(*shlex.split(serve)[2:]) as served:
+        assert served.deployment()["schedules"][0]["schedule"]["cron"] == "0 3 * * *"
 
 
 def test_the_example_settings_load():
