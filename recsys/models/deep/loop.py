@@ -18,6 +18,7 @@ from recsys.models.base import Context
 from recsys.models.deep.parts import Layers, Table
 from recsys.models.deep.settings import DeepSettings
 from recsys.models.stopping import Training, run_epochs
+from recsys.models.validation import held_out_rmse
 
 
 class Network:
@@ -101,10 +102,8 @@ class RatingNetwork(Network):
         return self.spread * float(np.sqrt(total / len(self.data)))
 
     def validate(self) -> float:
-        held = self.held
-        assert held is not None
-        predicted = self.scorer().predict(self.data.history(), held.user, held.item, held.time)
-        return float(np.sqrt(np.mean((predicted - held.rating) ** 2, dtype=np.float64)))
+        assert self.held is not None
+        return held_out_rmse(self.scorer(), self.data.history(), self.held)
 
 
 def train_network(network: Network, settings: DeepSettings, context: Context) -> Any:

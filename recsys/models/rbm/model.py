@@ -35,6 +35,7 @@ from recsys.models.rbm.machine import (
 )
 from recsys.models.rbm.training import Trainer
 from recsys.models.stopping import Training, run_epochs
+from recsys.models.validation import held_out_rmse
 
 
 class Rbm(ModelSettings):
@@ -109,17 +110,13 @@ class Rbm(ModelSettings):
             )
 
         held, history = context.validation, data.history()
-
-        def validate() -> float:
-            assert held is not None
-            predicted = scorer(trainer.weights).predict(history, held.user, held.item, held.time)
-            return float(np.sqrt(np.mean((predicted - held.rating) ** 2, dtype=np.float64)))
-
         training = Training(
             self.name,
             advance=lambda epoch: levels.step * trainer.epoch(),
             snapshot=lambda: scorer(trainer.weights.copy()),
-            validate=None if held is None else validate,
+            validate=None
+            if held is None
+            else lambda: held_out_rmse(scorer(trainer.weights), history, held),
         )
         patience = self.patience if self.early_stopping else None
         best, epochs = run_epochs(training, context, self.epochs, patience=patience)
