@@ -66,7 +66,7 @@ def stage(plan: RowPlan, piece: Table, folder: Path, block_rows: int) -> Staged:
             waiting.extend([_standard(batch, staged.n_lines)] if len(batch.rows) else [])
             staged.n_lines += batch.n_lines
             staged.n_rows += len(batch.rows)
-            staged.n_read += len(batch.rows) + len(batch.rejects) + batch.n_filtered
+            staged.n_read += batch.n_read
             staged.n_filtered += batch.n_filtered
             if sum(map(len, waiting)) >= 2 * block_rows:
                 write_block()

@@ -75,6 +75,14 @@ def test_a_file_is_never_cut_inside_a_quoted_cell(cluster, tmp_path):
     assert read_both_ways(cluster, tmp_path, [tmp_path / "a.csv"]).rows_read == len(ROWS)
 
 
+def test_a_return_cancels_a_purchase_that_another_task_read(cluster, tmp_path):
+    bought = ROWS.drop(columns="rating").assign(quantity=2)
+    pd.concat([bought, bought[:100].assign(quantity=-2)]).to_csv(tmp_path / "a.csv", index=False)
+    read_both_ways(cluster, tmp_path, [tmp_path / "a.csv"])
+    counts = files.read_interactions(tmp_path / RATINGS).count
+    assert (np.count_nonzero(counts == 0), counts.sum()) == (100, 2 * (len(ROWS) - 100))
+
+
 def test_bad_input_met_on_an_executor_gets_its_usual_message(cluster, tmp_path):
     packed = gzip.compress(pd.concat([ROWS] * 40).to_csv(index=False).encode(), 1)
     (tmp_path / "cut.csv.gz").write_bytes(packed[:-1000])
