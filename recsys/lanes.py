@@ -156,6 +156,38 @@ def _totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @_operation
+def total(typing: Any, a: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums = values[0]
+        for gap in (4, 2, 1):
+            partners = [lane ^ gap for lane in range(LANES)]
+            sums = builder.fadd(sums, _shuffle(builder, sums, sums, partners))
+        return builder.extract_element(sums, _INT(0))
+
+    return types.float32(_lanes), emit
+
+
+@_operation
+def transposed(typing: Any, rows: Any) -> Any:
+    """The columns of a tuple of eight rows."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        square = cgutils.unpack_tuple(builder, values[0])
+        for gap in (1, 2, 4):  # swap ever larger blocks across the diagonal
+            upper = [lane + LANES - gap if lane & gap else lane for lane in range(LANES)]
+            orders = upper, [lane + gap for lane in upper]
+            square = [
+                _shuffle(builder, square[row & ~gap], square[row | gap], orders[bool(row & gap)])
+                for row in range(LANES)
+            ]
+        return context.make_tuple(builder, signature.return_type, square)
+
+    return rows(rows), emit
+
+
+@_operation
 def at_least(typing: Any, a: Any, b: Any) -> Any:
     """One bit for each lane, set where a >= b."""
 

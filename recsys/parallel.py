@@ -42,9 +42,8 @@ def vector_kernel(function: Function) -> Function:
 def _compiled(function: Function, **options: Any) -> Function:
     # Numba names the cached code after the function, and by itself misses edits in other files.
     function.__qualname__ += f"_{_source_digest(function.__code__.co_filename)}"
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    options["no_cfunc_wrapper"] = True  # nothing calls it from C, and it takes time to compile
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     # With a read-only installation and home there is nowhere to keep it, and each run compiles.
     with suppress(RuntimeError):
         compiled.enable_caching()

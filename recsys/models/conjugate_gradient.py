@@ -124,7 +124,7 @@ def _sweep(
     x: Floats,
     b: np.float32,
     aim: np.float32,
-    pulls: bool,
+    pulls: bool | np.bool_,
     pull: Floats,
 ) -> tuple[np.float32, np.float32]:
     """With s_j = x . y_j + b and e_j = aim target_j - weight_j s_j, set `pull` to sum e_j y_j.

@@ -51,7 +51,7 @@ def test_vectors_are_drawn_from_each_coordinates_conditional(seed, width, carry)
             left[at] = target - wanted[row, k] * x
         sums.append(trust @ left[at] ** 2 / weight[row])
 
-    fixed = indptr, partner, place, partners, partner_weight, weight, prior, noise
+    fixed = indptr, partner, place, draws.weighed(partners, partner_weight), weight, prior, noise
     draws.draw_vectors(*fixed, np.float32(carry), vectors, offsets, residual, squares)
     np.testing.assert_allclose(offsets, wanted, atol=2e-3)
     np.testing.assert_allclose(vectors, means + wanted, atol=2e-3)

@@ -10,8 +10,10 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from recsys import lanes
 from recsys.arrays import Codes, Floats, Longs
-from recsys.parallel import kernel, vector_kernel
+from recsys.lanes import LANES, fma, load, onward, spread, store, total, transposed
+from recsys.parallel import inlined, kernel, vector_kernel
 
 _QUANTILE_BITS = 12
 
@@ -38,13 +40,24 @@ def _look_up(bits: NDArray[np.uint16], table: Floats, out: Floats) -> None:
         out[at] = table[np.uint16(bits[at] >> (16 - _QUANTILE_BITS))]
 
 
+def weighed(partners: Floats, weight: Floats) -> Floats:
+    """What a row's vector is multiplied by, times the root of each partner's weight.
+
+    It is a `lanes.table`, with a last row of zeros to stand for no partner.
+    """
+    root = np.sqrt(weight)
+    table = lanes.table(len(partners) + 1, partners.shape[1])
+    np.multiply(partners, root[:, None], out=table[:-1, : partners.shape[1]])
+    table[:-1, 0] = root
+    return table
+
+
 @vector_kernel
 def draw_vectors(
     indptr: Longs,
     partner: Codes,
     place: Codes,
     partners: Floats,
-    partner_weight: Floats,
     weight: Floats,
     precision: Floats,
     noise: Floats,
@@ -56,59 +69,92 @@ def draw_vectors(
 ) -> None:
     """Draw each row's coordinates in turn, and keep `offsets` and `residual` in step.
 
-    A rating's precision is its row's weight times its partner's, and its residual is at `place`.
-    `squares` gets each row's squared residuals, summed with the partners' weights.
+    `partners` are `weighed`. A rating's precision is its row's weight times its partner's, and its
+    residual is at `place`. `squares` gets each row's squared residuals, in the partners' weights.
     """
     zero, one = np.float32(0), np.float32(1)
-    pull, spread = one - carry, np.sqrt(one - carry * carry)
-    width, longest = vectors.shape[1], 0
+    pull, fresh = one - carry, np.sqrt(one - carry * carry)
+    width, padded, longest = vectors.shape[1], partners.shape[1], 0
     for row in range(len(vectors)):
-        longest = max(longest, indptr[row + 1] - indptr[row])
-    space, left = np.empty(width * longest, np.float32), np.empty(longest, np.float32)
-    curvature = np.empty(width, np.float32)
+        longest = max(longest, indptr[row + 1] - indptr[row] + 2 * LANES)
+    # Coordinates x ratings, so that one coordinate's sums over the ratings are contiguous.
+    block = np.empty(padded * longest, np.float32)
+    left, start_of = np.empty(longest, np.float32), np.empty(longest, np.int64)
+    curvature = np.empty(padded, np.float32)
     gain, step = np.empty(width, np.float32), np.empty(width, np.float32)
 
     for row in range(len(vectors)):
-        start, size = indptr[row], indptr[row + 1] - indptr[row]
-        # Transposed, so that one coordinate's sums over the ratings are contiguous.
-        block = space[: width * size].reshape(width, size)
-        for k in range(width):
-            curvature[k] = zero
-        mass = zero
+        start, size = np.uint64(indptr[row]), np.uint64(indptr[row + 1] - indptr[row])
         for j in range(size):
             other = np.uint32(partner[start + j])
-            root = np.sqrt(partner_weight[other])
-            left[j] = root * residual[np.uint32(place[start + j])]
-            for k in range(width):
-                curvature[k] += partner_weight[other] * partners[other, k] * partners[other, k]
-            for k in range(width):
-                block[k, j] = root * partners[other, k]
-            block[0, j] = root
-            mass += partner_weight[other]
-        curvature[0] = mass
+            start_of[j] = other * padded
+            left[j] = partners[other, 0] * residual[np.uint32(place[start + j])]
+        for j in range(size, size + np.uint64(LANES)):
+            start_of[j], left[j] = (len(partners) - 1) * padded, zero
+        length = (indptr[row + 1] - indptr[row] + LANES - 1) // LANES * LANES
+        stride = length | LANES  # an even number of lanes would crowd into few of the cache's sets
+        _gather(partners, start_of, length, stride, block, curvature)
 
         for k in range(width):
             variance = one / (weight[row] * curvature[k] + precision[k])
             gain[k] = pull * variance * weight[row]
-            step[k] = spread * np.sqrt(variance) * noise[row, k]
+            step[k] = fresh * np.sqrt(variance) * noise[row, k]
             step[k] -= pull * variance * precision[k] * offsets[row, k]
+        change, last = zero, 0
         for k in range(width):
-            slope = zero
-            for j in range(size):
-                slope += block[k, j] * left[j]
-            change = step[k] + gain[k] * slope
-            for j in range(size):
-                left[j] -= change * block[k, j]
+            slope = _move(left, length, block, last, change, k * stride)
+            change, last = step[k] + gain[k] * slope, k * stride
             step[k] = change
+        _move(left, length, block, last, change, last)
         for k in range(width):
             vectors[row, k] += step[k]
             offsets[row, k] += step[k]
 
-        total = zero
+        squared = zero
         for j in range(size):
-            total += left[j] * left[j]
-            residual[np.uint32(place[start + j])] = left[j] / block[0, j]
-        squares[row] = total
+            squared += left[j] * left[j]
+            residual[np.uint32(place[start + j])] = left[j] / block[j]
+        squares[row] = squared
+
+
+@inlined
+def _gather(
+    table: Floats, start_of: Longs, length: int, stride: int, block: Floats, squares: Floats
+) -> None:
+    """Lay the chosen rows of a table out as the columns of a block, and sum their squares."""
+    for k in range(0, table.shape[1], LANES):
+        sums = spread(0)
+        for first in range(length // LANES):
+            j = first * LANES
+            rows = (
+                load(table, start_of[j] + k),
+                load(table, start_of[j + 1] + k),
+                load(table, start_of[j + 2] + k),
+                load(table, start_of[j + 3] + k),
+                load(table, start_of[j + 4] + k),
+                load(table, start_of[j + 5] + k),
+                load(table, start_of[j + 6] + k),
+                load(table, start_of[j + 7] + k),
+            )
+            columns = transposed(rows)
+            for lane in range(LANES):
+                sums = fma(rows[lane], rows[lane], sums)
+                store(block, (k + lane) * stride + j, columns[lane])
+        store(squares, k, sums)
+
+
+@inlined
+def _move(
+    left: Floats, length: int, block: Floats, moved: int, change: np.float32, upcoming: int
+) -> np.float32:
+    """Take one coordinate's change off the residuals, and return their slope along another."""
+    slope, back, j = spread(0), spread(-change), 0
+    while j < length:
+        part = fma(load(block, moved + j), back, load(left, j))
+        store(left, j, part)
+        slope = fma(load(block, upcoming + j), part, slope)
+        j = onward(j)
+    return total(slope)
 
 
 @vector_kernel
@@ -125,7 +171,7 @@ def draw_weights(
 ) -> None:
     """Draw each feature's weights in turn, given the vectors, and keep `offsets` in step."""
     zero, one = np.float32(0), np.float32(1)
-    pull, spread = one - carry, np.sqrt(one - carry * carry)
+    pull, fresh = one - carry, np.sqrt(one - carry * carry)
     width = weights.shape[1]
     step = np.empty(width, np.float32)
     for feature in range(len(weights)):
@@ -141,7 +187,7 @@ def draw_weights(
         for k in range(width):
             variance = one / (precision[k] * np.float32(length) + prior_precision[k])
             slope = precision[k] * step[k] - prior_precision[k] * weights[feature, k]
-            step[k] = pull * variance * slope + spread * np.sqrt(variance) * noise[feature, k]
+            step[k] = pull * variance * slope + fresh * np.sqrt(variance) * noise[feature, k]
             weights[feature, k] += step[k]
         for at in entries:
             row, value = np.uint32(rows[at]), values[at]

@@ -78,7 +78,7 @@ class Side:
     def draw_vectors(self, other: Side, residual: Floats, precision: float, relax: bool) -> None:
         """Draw the vectors, and then each row's reliability."""
         layout, freedom = self.layout, self._noise_freedom
-        given = layout.partner, layout.place, other.vectors, other.reliability
+        given = layout.partner, layout.place, draws.weighed(other.vectors, other.reliability)
         prior, carry = _precision(self.offset_deviation), np.float32(_CARRY * relax)
 
         def draw(job: int) -> None:
