@@ -12,7 +12,7 @@ from recsys.data.dataset import RATINGS, Dataset
 from recsys.data.downsize import downsize
 from recsys.data.interactions import Interactions
 from recsys.data.profile import Profile
-from recsys.errors import InputError, ModelError, NoMatchError
+from recsys.errors import InputError, ModelError
 from recsys.evaluation.experiment import Experiment, context_for, hold_out
 from recsys.evaluation.judge import evaluate
 from recsys.evaluation.leaderboard import ALL_USERS, leaderboard_table
@@ -22,7 +22,7 @@ from recsys.evaluation.tuning import tune_and_train
 from recsys.io import attributes
 from recsys.io import ratings as reader
 from recsys.io.fetch import fetch, fetch_files
-from recsys.io.joining import join_checked
+from recsys.io.joining import join_checked, read_together
 from recsys.io.settings import InputSettings
 from recsys.lists.rules import Rules, RuleSettings
 from recsys.lists.server import Models, Server
@@ -49,14 +49,14 @@ def read_ratings(source: Any, **settings: Any) -> Interactions:
 
     `settings` are those of the `[input]` table.
     """
-    return _read(source, InputSettings.parse(settings, "read_ratings"))
+    return _read(source, InputSettings.parse(settings, "read_ratings")).data
 
 
-def _read(source: Any, how: InputSettings, catalogue: Attributes | None = None) -> Interactions:
+def _read(source: Any, how: InputSettings, catalogue: Attributes | None = None) -> reader.Reading:
     reading = reader.read_ratings(_locate(source, "ratings"), how, None, catalogue)
     if rejected := reading.summary.rows_rejected:
         log.warning("%d unreadable rows were left out. `recsys convert` lists them.", rejected)
-    return reading.data
+    return reading
 
 
 def fit(
@@ -136,31 +136,30 @@ def _interactions(ratings: Any) -> Interactions:
 
 
 def _dataset(ratings: Any, items: Any, user_info: Any) -> Dataset:
-    """A catalogue or user file that was only found beside the ratings is used if it fits them."""
-    asked = {"items": items, "user_info": user_info}
-    readers = {"items": attributes.read_catalogue, "user_info": attributes.read_user_info}
-    tables: dict[str, Attributes | None] = dict.fromkeys(asked)
+    asked, how = {"items": items, "user_info": user_info}, InputSettings()
+
+    def describe(role: str) -> Attributes | None:
+        sources = _locate(ratings, role) if asked[role] is None else _locate(asked[role])
+        read = attributes.read_catalogue if role == "items" else attributes.read_user_info
+        return read(sources, how) if sources else None
+
+    def convert(catalogue: Attributes | None) -> reader.Reading | None:
+        return None if isinstance(ratings, Interactions) else _read(ratings, how, catalogue)
+
+    def join(
+        read: reader.Reading | None, catalogue: Attributes | None, users: Attributes | None
+    ) -> Dataset:
+        if read is None:
+            return join_checked(ratings, catalogue, users)[0]
+        dataset, _ = join_checked(read.data, catalogue and catalogue.folded(), users)
+        return dataset.with_variants(read.variants)
 
     def do_without(role: str, error: InputError) -> None:
         if asked[role] is not None:
             raise error
-        tables[role] = None
         log.warning("A file beside the ratings is not used. %s", error)
 
-    for role, given in asked.items():
-        try:
-            if sources := _locate(ratings, role) if given is None else _locate(given):
-                tables[role] = readers[role](sources, InputSettings())
-        except InputError as error:
-            do_without(role, error)
-    if not isinstance(ratings, Interactions):
-        ratings = _read(ratings, InputSettings(), tables["items"])
-        tables["items"] = tables["items"] and tables["items"].folded()
-    while True:
-        try:
-            return join_checked(ratings, *tables.values())[0]
-        except NoMatchError as error:
-            do_without(error.role, error)
+    return read_together(describe, convert, join, do_without)[1]
 
 
 def _locate(source: Any, role: str | None = None) -> list[Any]:

@@ -130,3 +130,21 @@ def test_times_may_be_dates_text_or_seconds():
 def test_part_of_an_id_names_no_item():
     with pytest.raises(InputError, match="no item has the id '07'"):
         recsys.fit(FRAME, "rp3beta").similar("07")
+
+
+@pytest.mark.parametrize("name", ["popular", "ease", "ials", "blend"])
+def test_what_everyone_sent_back_is_not_recommended(name):
+    bought = planted(200, 60, 3000).ratings.to_table().to_pandas()[["user", "item"]]
+    buyers = bought["user"].unique()[:150]
+    sent_back = [pd.DataFrame({"user": buyers, "item": "faulty", "quantity": n}) for n in (1, -1)]
+    orders = pd.concat([bought.assign(quantity=1), *sent_back])
+    assert "faulty" not in set(recsys.fit(orders, name).recommend(top=5)["item"])
+
+
+def test_parents_in_the_ratings_fold_variants_and_a_parent_of_0_is_none():
+    rows = [("a", "11", "10", 5), ("b", "12", "10", 4), ("a", "20", "0", 1), ("b", "30", "0", 2)]
+    model = recsys.fit(
+        pd.DataFrame(rows, columns=["user", "sku", "parent_id", "stars"]), "baseline"
+    )
+    assert set(model.history(["a", "b"])["item"]) == {"10", "20", "30"}
+    assert model.find_item("12")["item"] == "10"

@@ -74,6 +74,25 @@ class Dataset:
             )
         return replace(self, ratings=replace(self.ratings, scale=replace(scale, liked=liked)))
 
+    def with_variants(self, variants: Attributes | None) -> Dataset:
+        """Knowing these ids too for their parents, unless they already stand for an item."""
+        if variants is None:
+            return self
+        ids, parent = variants.table["id"], self.item_codes(variants.table["parent"])
+        new = (parent != UNKNOWN) & (self.item_codes(ids) == UNKNOWN)
+        known, product = self.variants
+        ids = pa.concat_arrays([known.ids, *ids.filter(new).chunks])
+        product = np.concatenate([product[:-1], parent[new]])
+        order = np.argsort(product, kind="stable")
+        starts = np.searchsorted(product[order], np.arange(len(self.catalogue) + 1))
+        lists = pa.ListArray.from_arrays(
+            starts, ids.take(order), mask=pa.array(np.diff(starts) == 0)
+        )
+        columns = dict(
+            zip(self.catalogue.table.column_names, self.catalogue.table.columns, strict=True)
+        )
+        return replace(self, catalogue=Attributes.from_columns(**columns | {"variants": lists}))
+
     @property
     def describes_items(self) -> bool:
         return any(map(self.catalogue.has, _DESCRIPTIONS))

@@ -28,7 +28,7 @@ class Rows:
     rating: Floats
     """NaN for a purchase, click or play that has no rating."""
     count: Floats
-    """How often the user rated, bought or played the item."""
+    """How often the user rated, bought or played the item; 0 if all was sent back."""
     time: Longs
     """Seconds since 1970, or NO_TIME."""
     scale: RatingScale | None
@@ -78,12 +78,15 @@ class Rows:
 
     @property
     def liked(self) -> Bools:
-        """Rated highly, or bought with no rating."""
-        return ~(self.rating < np.float32(self.scale.liked if self.scale else 0))
+        """Rated highly, or bought with no rating and not sent back."""
+        high = self.rating >= np.float32(self.scale.liked if self.scale else 0)
+        return high | (~self.rated & (self.count > 0))
 
     @property
     def disliked(self) -> Bools:
-        return self.rating < np.float32(self.scale.middle if self.scale else 0)
+        """Rated low, or sent back with no rating."""
+        low = self.rating < np.float32(self.scale.middle if self.scale else 0)
+        return low | (~self.rated & (self.count == 0))
 
     def matrix(self, values: Floats | None = None) -> sparse.csr_array:
         """Users x items, holding one value for each row (1 by default). It shares our arrays."""

@@ -22,7 +22,16 @@ from recsys.io.layouts import named_by_layout
 from recsys.io.opening import Source, names_of, open_table
 from recsys.io.settings import InputSettings, UserInfoSettings
 from recsys.io.table import Cells, Table
-from recsys.io.texts import are_floats, as_id_text, as_text, flags, matching, says_total, tidy
+from recsys.io.texts import (
+    are_floats,
+    as_id_text,
+    as_text,
+    flags,
+    matching,
+    names_no_parent,
+    says_total,
+    tidy,
+)
 
 TEXT_CHARACTERS = 1000
 """How much of an item's description is kept."""
@@ -191,8 +200,7 @@ def _parents_by_id(table: pa.Table) -> pa.Table:
 def _with_parents(table: pa.Table) -> pa.Table:
     """A parent that has no row takes that of its first variant. A parent of 0 is none."""
     parent = table["parent"].combine_chunks()
-    none = pa.array(["0", "NULL", "null", "NA", "N/A", "None", "nan", "-"], parent.type)
-    is_none = pc.and_(pc.is_in(parent, none), pc.invert(pc.is_in(parent, table["id"])))
+    is_none = pc.and_(names_no_parent(parent), pc.invert(pc.is_in(parent, table["id"])))
     parent = pc.if_else(is_none, None, parent)
     table = table.set_column(SCHEMA.get_field_index("parent"), "parent", parent)
     stand_ins = table.set_column(0, "id", parent).filter(flags(parent.is_valid()))

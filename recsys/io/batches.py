@@ -35,6 +35,8 @@ class Batch:
     """The line of each row; None where each line is a row."""
     rejects: list[Reject]
     n_filtered: int = 0
+    variants: pa.Table | None = None
+    """The `id, parent` of those that its rows were folded from."""
 
     @property
     def n_read(self) -> int:

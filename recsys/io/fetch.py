@@ -60,7 +60,7 @@ def _files(source: str, downloads: Path) -> tuple[list[Path], bool]:
     if _is_url(source):
         from recsys.io.download import download
 
-        files = download(source, without_secrets(source), downloads)
+        files = download(_expanded(source), without_secrets(source), downloads)
         chosen = len(files) == 1
     else:
         path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 (Path's raises on ~$a)
@@ -68,6 +68,16 @@ def _files(source: str, downloads: Path) -> tuple[list[Path], bool]:
         files = [path] if chosen else _local(source, path, downloads.parent)
     tables = [table for file in files for table in unzipped(file, downloads)]
     return tables, chosen and tables == files
+
+
+def _expanded(url: str) -> str:
+    """With the value of each environment variable that it names, as in `?token=${TOKEN}`."""
+    try:
+        return re.sub(r"\$\{(\w+)\}", lambda found: os.environ[found[1]], url)
+    except KeyError as error:
+        raise InputError(
+            f"{without_secrets(url)} needs the environment variable {error}."
+        ) from None
 
 
 def _local(source: str, path: Path, workspace: Path) -> list[Path]:

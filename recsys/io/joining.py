@@ -1,5 +1,8 @@
 """Joining a catalogue and user info to the ratings, and saying how well they match."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 import pyarrow.compute as pc
 
@@ -7,8 +10,38 @@ from recsys.data.attributes import Attributes
 from recsys.data.dataset import Dataset
 from recsys.data.interactions import Interactions
 from recsys.data.vocabulary import Vocabulary
-from recsys.errors import NoMatchError
+from recsys.errors import InputError, NoMatchError
 from recsys.io.summary import listed
+
+Table = TypeVar("Table")
+Ratings = TypeVar("Ratings")
+Joined = TypeVar("Joined")
+
+
+def read_together(
+    describe: Callable[[str], Table | None],
+    convert: Callable[[Table | None], Ratings],
+    join: Callable[[Ratings, Table | None, Table | None], Joined],
+    do_without: Callable[[str, InputError], None],
+) -> tuple[Ratings, Joined]:
+    """Read the "items" and the "user_info", then the ratings given those items, and join them.
+
+    A file that was only found beside the ratings must not stop the reading. `do_without` hears of
+    one that is unreadable or matches nothing, and raises the error if the user had named it.
+    """
+    tables: dict[str, Table | None] = dict.fromkeys(("items", "user_info"))
+    for role in tables:
+        try:
+            tables[role] = describe(role)
+        except InputError as error:
+            do_without(role, error)
+    ratings = convert(tables["items"])
+    while True:
+        try:
+            return ratings, join(ratings, tables["items"], tables["user_info"])
+        except NoMatchError as error:
+            do_without(error.role, error)
+            tables[error.role] = None
 
 
 def join_checked(

@@ -39,6 +39,7 @@ from recsys.io.texts import (
     as_text,
     flags,
     matching,
+    names_no_parent,
     says_total,
     single,
 )
@@ -153,7 +154,7 @@ class RowPlan:
         ids = {
             role: as_id_text(given[role], role in self.float_ids) for role in _IDS if role in given
         }
-        item = pc.coalesce(ids["parent"], ids["item"]) if "parent" in ids else ids["item"]
+        item, variants = _folded(ids["item"], ids.get("parent"))
         user = ids["user"] if "user" in ids else pa.repeat(self.one_user, size)
         rows: dict[str, Any] = {"user": user, "item": item}
         faults = [*_id_faults(user, NO_USER), *_id_faults(item, NO_ITEM)]
@@ -189,13 +190,13 @@ class RowPlan:
             lacks_one = flags(user.is_null()) | flags(item.is_null())
             padding |= lacks_one & says_total(pc.coalesce(user, item))
         if not (faults or unwanted.any() or padding.any()):
-            return Batch(batch, cells.n_lines, cells.line, cells.rejects)
+            return Batch(batch, cells.n_lines, cells.line, cells.rejects, 0, variants)
         keep, rejects = ~(unwanted | padding), list(cells.rejects)
         for reason, at in faults:
             rejects += _rejects(cells, np.flatnonzero(at & keep), reason)
             keep &= ~at
         line, n_filtered = cells.lines(np.flatnonzero(keep)), int((unwanted & ~padding).sum())
-        return Batch(batch.filter(keep), cells.n_lines, line, sorted(rejects), n_filtered)
+        return Batch(batch.filter(keep), cells.n_lines, line, sorted(rejects), n_filtered, variants)
 
     def _padding(self, table: pa.Table, item: pa.StringArray) -> Bools:
         """Empty rows, and the header again where files were joined end to end."""
@@ -216,6 +217,20 @@ class RowPlan:
             (day - date(1970, 1, 1)).days for day in (since or date.min, until or date.max)
         )
         return (time > NO_TIME) & ((time < first * DAY) | (time >= (last + 1) * DAY))
+
+
+def _folded(item: pa.Array, parent: pa.Array | None) -> tuple[pa.Array, pa.Table | None]:
+    """Each row's product, and the distinct `id, parent` of the variants."""
+    if parent is None:
+        return item, None
+    product = pc.coalesce(pc.if_else(names_no_parent(parent), None, parent), item)
+    return product, distinct(
+        pa.table({"id": item, "parent": product}).filter(pc.not_equal(item, product))
+    )
+
+
+def distinct(table: pa.Table) -> pa.Table:
+    return table.group_by(table.column_names, use_threads=False).aggregate([])
 
 
 def _guest(users: pa.StringArray) -> str | None:

@@ -1,7 +1,7 @@
 """Reading ratings, purchases and clicks from any number of sources into one de-duplicated whole."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from recsys.io.collector import Collector
 from recsys.io.columns import RATINGS, Roles, no_such_column
 from recsys.io.encoder import in_byte_order
 from recsys.io.opening import Source, names_of, open_table
-from recsys.io.plan import RowPlan
+from recsys.io.plan import RowPlan, distinct
 from recsys.io.rejects import Rejects
 from recsys.io.scales import settle_scale
 from recsys.io.settings import InputSettings, matches
@@ -33,6 +33,8 @@ _MOST_NAMED = 5
 class Reading:
     data: Interactions
     summary: ReadSummary
+    variants: Attributes | None = None
+    """The parents that the ratings themselves named."""
 
 
 @dataclass
@@ -44,11 +46,16 @@ class Part:
     n_filtered: int = 0
     rows: slice | None = None
     """Where its rows are in a `Collector`."""
+    variants: list[pa.Table] = field(default_factory=list)
 
-    def add(self, used: RowPlan, n_read: int, n_filtered: int) -> None:
+    def add(
+        self, used: RowPlan, n_read: int, n_filtered: int, variants: pa.Table | None = None
+    ) -> None:
         self.plan = max(self.plan, used, key=lambda one: len(one.found))
         self.n_read += n_read
         self.n_filtered += n_filtered
+        if variants:
+            self.variants.append(variants)
 
 
 def read_ratings(
@@ -88,7 +95,9 @@ def read_ratings(
     if len(rejected) > n_rejected_before:
         sizes = data.user_sizes, data.item_sizes
         data = data.restricted(*(np.flatnonzero(size).astype(np.int32) for size in sizes))
-    return Reading(data, summarise(parts, rejected, notes, rows.size - len(data)))
+    return Reading(
+        data, summarise(parts, rejected, notes, rows.size - len(data)), variants_in(parts)
+    )
 
 
 def check_rows(
@@ -125,6 +134,13 @@ def summarise(parts: list[Part], rejected: Rejects, notes: list[str], n_merged: 
     )
 
 
+def variants_in(parts: list[Part]) -> Attributes | None:
+    if not (tables := [table for part in parts for table in part.variants]):
+        return None
+    pairs = distinct(pa.concat_tables(tables, promote_options="permissive"))
+    return Attributes.from_columns(id=pairs["id"], parent=pairs["parent"])
+
+
 def plan_sources(
     sources: Sequence[Source], settings: InputSettings, one_user: str | None = None
 ) -> list[RowPlan]:
@@ -158,7 +174,7 @@ def _read(plan: RowPlan, rows: Collector, rejected: Rejects) -> Part:
     for used, batch, first_line in read_batches(plan):
         rows.add(batch, plan.table, first_line)
         rejected.add(plan.table, batch.rejects, first_line)
-        part.add(used, batch.n_read, batch.n_filtered)
+        part.add(used, batch.n_read, batch.n_filtered, batch.variants)
     part.rows = slice(start, rows.size)
     return part
 

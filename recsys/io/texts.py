@@ -127,3 +127,9 @@ def value_as_text(value: object) -> str:
     if isinstance(value, bytes):
         return decoded(value)
     return "" if value is None else str(value)
+
+
+def names_no_parent(parent: pa.Array) -> pa.BooleanArray:
+    """What shops write in the parent column of a product that is no variant."""
+    none = ["0", "NULL", "null", "NA", "N/A", "None", "nan", "-"]
+    return pc.is_in(parent, pa.array(none, parent.type))

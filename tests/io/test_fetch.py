@@ -23,6 +23,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         server.requests.append(self.headers)
+        server.last_path = self.path
         fault = server.faults.pop(0) if server.faults else None
         if isinstance(fault, int):
             self.send_error(fault)
@@ -80,6 +81,15 @@ def test_a_url_is_fetched_again_only_when_it_changes(server, tmp_path):
     assert fetch(f"{server.url}/r.csv", tmp_path).ratings[0].stat().st_mtime_ns == written
     server.body = b"user,item\n1,2\n"
     assert fetch(f"{server.url}/r.csv", tmp_path).ratings[0].read_bytes() == server.body
+
+
+def test_a_url_may_name_an_environment_variable(server, tmp_path, monkeypatch):
+    url = server.url + "/r.csv?token=${SHOP_TOKEN}"
+    with pytest.raises(InputError, match="needs the environment variable 'SHOP_TOKEN'"):
+        fetch(url, tmp_path)
+    monkeypatch.setenv("SHOP_TOKEN", "hunter2")
+    fetch(url, tmp_path)
+    assert server.last_path == "/r.csv?token=hunter2"
 
 
 def test_credentials_reach_the_server_and_nothing_else(server, tmp_path, caplog):
