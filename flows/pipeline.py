@@ -3,16 +3,16 @@
 from flows.definition import flow
 from flows.notifications import check_blocks
 from flows.warming import compiling_ahead
+from recsys.errors import SettingsError
 from recsys.settings import Settings
 from recsys.workspace import Workspace
 from tasks.artifacts import attach_artifacts
-from tasks.backend import Service
-from tasks.engines import engine_for, require_local
+from tasks.engine import Service, engine_for
 from tasks.publishing import Evidence, Outcome, delivering, outcome, publish
 from tasks.reading import fetch, read
 from tasks.run import running
-from tasks.serving import fold_into, recommend, rules_for
-from tasks.training import choose
+from tasks.serving import fold_into, recommend, refit_winners, rules_for
+from tasks.training import choose, downsize, split, train_and_evaluate
 
 
 @flow(name="recsys")
@@ -31,22 +31,21 @@ def pipeline(settings: Settings, force: bool = False) -> Outcome:
     ):
         check_blocks(settings.notify.blocks)
         inputs = fetch(settings)
-        data = engine.read(inputs, settings)
-        rules = engine.rules_for(data.whole, inputs, settings)
-        plan = engine.plan_run(settings, data.profile)
+        data = read(inputs, settings, engine)
+        rules = rules_for(data.whole, inputs, settings, engine)
+        plan = engine.plan(settings, data.profile)
 
-        core = engine.downsize(data.ratings, settings.downsize)
-        parts = engine.split(
-            data.ratings, core, settings.split, settings.evaluation.dropped_users, settings.seed
-        )
-        contest = engine.train_and_evaluate(plan, data, core, parts, settings)
+        core = downsize(data.ratings, settings.downsize, engine)
+        dropped_users = settings.evaluation.dropped_users
+        parts = split(data.ratings, core, settings.split, dropped_users, settings.seed, engine)
+        contest = train_and_evaluate(plan, data, core, parts, settings, engine)
         verdict = choose(contest, *plan.surviving(contest.failures))
 
-        winners = engine.refit_winners(verdict, contest, data, core, settings)
+        winners = refit_winners(verdict, contest, data, core, settings, engine)
         service = Service(data.whole, winners, rules)
-        lists = engine.recommend(service, settings.top)
+        lists = recommend(service, settings.top, engine)
         evidence = Evidence.gathered(verdict, core, parts, contest.failures, plan.notes, settings)
-        release, is_new = engine.publish(inputs, data, service, lists, evidence, settings, force)
+        release, is_new = publish(inputs, data, service, lists, evidence, settings, force, engine)
         attach_artifacts(release)
         return outcome(release, is_new)
 
@@ -59,17 +58,18 @@ def refresh(settings: Settings, force: bool = False) -> Outcome:
         settings: What to read and what to publish. Those for training are not used.
         force: Publish even if the source has shrunk or the ratings are old.
     """
-    require_local(settings, "refresh")
-    with running(settings) as settings, delivering(settings):
+    if settings.engine != "local":
+        raise SettingsError("the Spark engine does not support refresh. Use `recsys run`.")
+    with running(settings) as settings, delivering(settings), engine_for(settings) as engine:
         check_blocks(settings.notify.blocks)
         current = Workspace(settings.workspace).shelf.require_current()
         inputs = fetch(settings)
-        data = read(inputs, settings)
+        data = read(inputs, settings, engine)
         folded, models = fold_into(current, data)
 
-        service = Service(folded, models, rules_for(folded, inputs, settings))
-        lists = recommend(service, settings.top)
+        service = Service(folded, models, rules_for(folded, inputs, settings, engine))
+        lists = recommend(service, settings.top, engine)
         evidence = Evidence.carried_from(current)
-        release, is_new = publish(inputs, data, service, lists, evidence, settings, force)
+        release, is_new = publish(inputs, data, service, lists, evidence, settings, force, engine)
         attach_artifacts(release)
         return outcome(release, is_new)

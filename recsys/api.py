@@ -151,8 +151,7 @@ def _dataset(ratings: Any, items: Any, user_info: Any) -> Dataset:
     ) -> Dataset:
         if read is None:
             return join_checked(ratings, catalogue, users)[0]
-        dataset, _ = join_checked(read.data, catalogue and catalogue.folded(), users)
-        return dataset.with_variants(read.variants)
+        return join_checked(read.data, catalogue and catalogue.folded(), users, read.variants)[0]
 
     def do_without(role: str, error: InputError) -> None:
         if asked[role] is not None:

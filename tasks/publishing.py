@@ -1,7 +1,7 @@
 """Publishing a release, and copying it to its destinations. Neither is ever cached."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +16,8 @@ from recsys.publishing.destinations import Destination
 from recsys.publishing.manifest import Findings, Training
 from recsys.publishing.release import CURVES, LEADERBOARD, TRIALS, Release
 from recsys.settings import Settings
-from tasks.backend import Service
 from tasks.cache import digest
+from tasks.engine import Engine, Service
 from tasks.reading import Data, Inputs
 from tasks.references import Folder
 from tasks.run import StageRecord, current_run
@@ -90,7 +90,7 @@ def publish(
     evidence: Evidence,
     settings: Settings,
     force: bool,
-    inspect: Callable[[Path], releases.Inspection] = releases.inspect_whole,
+    engine: Engine,
 ) -> tuple[Release, bool]:
     """Pass the gate, and swap the new release in."""
     made = service.files() | {name: file for name, file in lists.files.items() if name != SUMMARY}
@@ -110,7 +110,9 @@ def publish(
     files |= {name: evidence.tables / name for name in (LEADERBOARD, CURVES, TRIALS)}
     run = current_run()
     run.let_go("dataset")
-    return releases.publish(run.workspace.shelf, files, findings, settings.publish, force, inspect)
+    return releases.publish(
+        run.workspace.shelf, files, findings, settings.publish, force, engine.inspect
+    )
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +11,13 @@ from recsys.data import files
 from recsys.data.attributes import Attributes
 from recsys.data.dataset import RATINGS, Dataset
 from recsys.data.profile import Profile
-from recsys.errors import InputError, NoMatchError
+from recsys.errors import InputError
+from recsys.io.joining import read_together
 from recsys.io.settings import InputSettings
 from recsys.io.sources import locate
 from recsys.io.summary import ReadSummary
 from recsys.settings import Settings
+from tasks.engine import Engine
 from tasks.references import File, Folder, input_files, write_json
 from tasks.run import current_run
 from tasks.secrets import prefect_secret
@@ -26,7 +28,6 @@ _ATTRIBUTES, _PARENTS = "attributes.parquet", "parents.parquet"
 
 # In order and with their paths, as both have a say in how files are read.
 UserFiles = list[tuple[str, File]]
-Stage = Callable[..., Folder]
 
 log = logging.getLogger("recsys")
 
@@ -69,41 +70,34 @@ def fetch(settings: Settings) -> Inputs:
     return Inputs(by_role, unchanged)
 
 
-def read(inputs: Inputs, settings: Settings) -> Data:
-    return read_by(convert, join, inputs, settings)
-
-
-def read_by(convert: Stage, join: Stage, inputs: Inputs, settings: Settings) -> Data:
+def read(inputs: Inputs, settings: Settings, engine: Engine) -> Data:
     """Each source is converted by itself, so that a new catalogue rereads no ratings."""
-    how = settings.input
-    described: dict[str, dict[str, File]] = {"items": {}, "user_info": {}}
-    notes = []
+    how, rejects, notes = settings.input, current_run().workspace.rejects, []
+
+    def attributes(role: str) -> Folder | None:
+        is_used = inputs.by_role[role] and (role == "items" or engine.reads_user_info)
+        return describe(role, inputs.by_role[role], how) if is_used else None
+
+    def ratings(items: Folder | None) -> Folder:
+        rejects.unlink(missing_ok=True)
+        parents = items.files.get(_PARENTS) if items else None
+        converted = convert(inputs.by_role["ratings"], how, parents, engine)
+        if _REJECTS in converted.files:
+            shutil.copyfile(converted[_REJECTS].path, rejects)
+        return converted
+
+    def together(converted: Folder, items: Folder | None, users: Folder | None) -> Folder:
+        tables = [found[_ATTRIBUTES] if found else None for found in (items, users)]
+        tables.append(converted.files.get(_PARENTS))
+        return join(converted.only(RATINGS), tables, settings.evaluation.liked, engine)
 
     def do_without(role: str, error: InputError) -> None:
-        """A file that was only found beside the ratings must not stop the run."""
         if getattr(settings, role) is not None:
             raise error
-        described[role] = {}
         notes.append(f"{Path(inputs.by_role[role][0][0]).name} is not used. {error}")
 
-    for role in described:
-        try:
-            if given := inputs.by_role[role]:
-                described[role] = describe(role, given, how).files
-        except InputError as error:
-            do_without(role, error)
-    current_run().workspace.rejects.unlink(missing_ok=True)
-    ratings = convert(inputs.by_role["ratings"], how, described["items"].get(_PARENTS))
-    if _REJECTS in ratings.files:
-        shutil.copyfile(ratings[_REJECTS].path, current_run().workspace.rejects)
-    joined = None
-    while joined is None:
-        try:
-            tables = (found.get(_ATTRIBUTES) for found in described.values())
-            joined = join(ratings.only(RATINGS), *tables, settings.evaluation.liked)
-        except NoMatchError as error:
-            do_without(error.role, error)
-    summary = ReadSummary.model_validate(ratings[_SUMMARY].read_json())
+    converted, joined = read_together(attributes, ratings, together, do_without)
+    summary = ReadSummary.model_validate(converted[_SUMMARY].read_json())
     summary.lines += joined[_SUMMARY].read_json() + notes
     for line in summary.lines:
         log.info("%s", line)
@@ -111,29 +105,17 @@ def read_by(convert: Stage, join: Stage, inputs: Inputs, settings: Settings) -> 
 
 
 @stage("convert")
-def convert(output: Path, sources: UserFiles, how: InputSettings, parents: File | None) -> None:
-    """Stream the ratings into Parquet, with repeats merged."""
-    from recsys.io.ratings import read_ratings
-
-    def write(paths: list[Path], rejects: Path, variants: Attributes | None) -> ReadSummary:
-        reading = read_ratings(paths, how, rejects, variants)
-        files.write_interactions(reading.data, output / RATINGS)
-        return reading.summary
-
-    convert_by(write, output, sources, parents)
-
-
-def convert_by(
-    write: Callable[[list[Path], Path, Attributes | None], ReadSummary],
-    output: Path,
-    sources: UserFiles,
-    parents: File | None,
+def convert(
+    output: Path, sources: UserFiles, how: InputSettings, parents: File | None, engine: Engine
 ) -> None:
+    """Stream the ratings into Parquet, with repeats merged."""
     # Written outside the cache, so that it is there to look at if the reading fails.
     rejects = current_run().workspace.rejects
     with unchanging(sources) as paths:
-        summary = write(paths, rejects, files.read_attributes(parents.path) if parents else None)
+        summary, variants = engine.convert(paths, how, rejects, _load(parents), output / RATINGS)
     write_json(output / _SUMMARY, summary)
+    if variants:
+        files.write_attributes(variants, output / _PARENTS)
     if rejects.exists():
         shutil.copyfile(rejects, output / _REJECTS)
 
@@ -153,29 +135,17 @@ def describe(output: Path, role: str, sources: UserFiles, how: InputSettings) ->
 
 @stage("join")
 def join(
-    output: Path,
-    ratings: Folder,
-    catalogue: File | None,
-    user_info: File | None,
-    liked: float | None,
+    output: Path, ratings: Folder, tables: list[File | None], liked: float | None, engine: Engine
 ) -> None:
     """Give the ratings, the catalogue and the user file one set of codes."""
-    from recsys.io.joining import join_checked
-
-    tables = (files.read_attributes(file.path) if file else None for file in (catalogue, user_info))
-    dataset, lines = join_checked(files.read_interactions(ratings.path / RATINGS), *tables)
-    dataset = dataset.with_liked_from(liked)
-    dataset.write(output)
-    record_join(output, Profile.of(dataset), lines)
-
-
-def record_join(output: Path, profile: Profile, lines: list[str]) -> None:
+    catalogue, user_info, variants = map(_load, tables)
+    profile, lines = engine.join(ratings, (catalogue, user_info, variants), liked, output)
     write_json(output / _SUMMARY, lines)
     write_json(output / _PROFILE, profile)
 
 
-def load_dataset(folder: Folder) -> Dataset:
-    return current_run().held("dataset", folder.path, lambda: Dataset.read(folder.path))
+def _load(table: File | None) -> Attributes | None:
+    return files.read_attributes(table.path) if table else None
 
 
 @contextmanager

@@ -1,22 +1,27 @@
 """The winners' final fit, and the tables made from them."""
 
+import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from recsys import storage
 from recsys.data.dataset import RATINGS, Dataset
 from recsys.data.files import read_interactions
+from recsys.errors import ModelError
 from recsys.lists import refresh
 from recsys.lists.rules import Rules, RuleSettings
 from recsys.lists.server import RULES, Models, tells_similar_items
 from recsys.models.registry import model_settings
 from recsys.publishing.release import Release
 from recsys.settings import Settings
-from tasks.backend import LOCAL, Backend, Service
-from tasks.reading import Data, Inputs, UserFiles, load_dataset, unchanging
+from tasks.engine import Engine, Service, load_dataset
+from tasks.reading import Data, Inputs, UserFiles, unchanging
 from tasks.references import File, Folder, write_json
 from tasks.stage import stage
 from tasks.training import CORE, MODEL, SUMMARY, Contest, data_for
+
+log = logging.getLogger("recsys")
 
 
 def refit_winners(
@@ -25,18 +30,26 @@ def refit_winners(
     data: Data,
     core: Folder,
     settings: Settings,
-    on: Backend = LOCAL,
+    engine: Engine,
 ) -> dict[str, File]:
     chosen = verdict[SUMMARY].read_json()
     winners = {role: chosen[role] for role in ("ranker", "rating_model") if chosen[role]}
-    fits = {}
+    was_downsized = core[SUMMARY].read_json()["ratings"] < data.profile.ratings
+    fits, take_back = {}, settings.downsize.take_back and was_downsized
     for name in dict.fromkeys(winners.values()):
         tuned = contest.trained[name][SUMMARY].read_json()["refit"]
-        take_back = settings.downsize.take_back
-        fits[name] = refit(name, tuned, data_for(name, data), core, take_back, settings.seed, on)
+        fit = partial(refit, name, tuned, data_for(name, data), core)
+        try:
+            fits[name] = fit(take_back, settings.seed, engine)
+        except ModelError as error:
+            # A stage of its own, so that a run with more memory tries the whole again.
+            if not take_back:
+                raise
+            log.warning("%s is fitted on the downsized data alone. %s", name, error)
+            fits[name] = fit(False, settings.seed, engine)
     models = {role: fits[name][MODEL] for role, name in winners.items()}
     if not fits[winners["ranker"]][SUMMARY].read_json()["tells_similar_items"]:
-        models["neighbours"] = fit_neighbours(data.ratings, on)[MODEL]
+        models["neighbours"] = fit_neighbours(data.ratings, engine)[MODEL]
     return models
 
 
@@ -49,18 +62,18 @@ def refit(
     core: Folder,
     take_back: bool,
     seed: int,
-    on: Backend,
+    engine: Engine,
 ) -> None:
     """Fit a winner on all the data."""
-    fitted = on.refit(model_settings(model, **tuned), data, core[CORE], take_back, seed)
+    fitted = engine.refit(model_settings(model, **tuned), data, core[CORE], take_back, seed)
     storage.save(fitted, output / MODEL)
     write_json(output / SUMMARY, {"tells_similar_items": tells_similar_items(fitted)})
 
 
 @stage("fit neighbours")
-def fit_neighbours(output: Path, ratings: Folder, on: Backend) -> None:
+def fit_neighbours(output: Path, ratings: Folder, engine: Engine) -> None:
     """Find similar items, where the ranker cannot tell them."""
-    storage.save(on.fit_neighbours(ratings), output / MODEL)
+    storage.save(engine.fit_neighbours(ratings), output / MODEL)
 
 
 def fold_into(release: Release, data: Data) -> tuple[Folder, dict[str, File]]:
@@ -80,10 +93,10 @@ def fold_in(output: Path, release: Path, data: Folder) -> None:
     dataset.write(output)
 
 
-def rules_for(data: Folder, inputs: Inputs, settings: Settings, on: Backend = LOCAL) -> File:
+def rules_for(data: Folder, inputs: Inputs, settings: Settings, engine: Engine) -> File:
     plain = RuleSettings(**settings.rules.model_dump(include=set(RuleSettings.model_fields)))
     allowed, blocked = inputs.by_role["allowed_items"], inputs.by_role["blocked_items"]
-    return apply_rules(data, plain, allowed, blocked, on)[RULES]
+    return apply_rules(data, plain, allowed, blocked, engine)[RULES]
 
 
 @stage("rules")
@@ -93,17 +106,17 @@ def apply_rules(
     settings: RuleSettings,
     allowed: UserFiles,
     blocked: UserFiles,
-    on: Backend,
+    engine: Engine,
 ) -> None:
     """Work out which items may be listed, and which may not be listed together."""
     from recsys.io.ids import read_ids
 
     with unchanging(allowed) as stock, unchanging(blocked) as banned:
         ids = [read_ids(paths, "item") if paths else None for paths in (stock, banned)]
-    storage.save(Rules.resolve(settings, on.outline(data), *ids), output / RULES)
+    storage.save(Rules.resolve(settings, engine.outline(data), *ids), output / RULES)
 
 
 @stage("recommend")
-def recommend(output: Path, service: Service, top: int, on: Backend = LOCAL) -> None:
+def recommend(output: Path, service: Service, top: int, engine: Engine) -> None:
     """Write every user's list, the popular list and each item's similar items."""
-    write_json(output / SUMMARY, on.write_tables(service, top, output))
+    write_json(output / SUMMARY, engine.write_tables(service, top, output))

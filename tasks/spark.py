@@ -1,18 +1,17 @@
 """The Spark engine: the same stages, with their work done on ratings in parts."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from recsys import storage
 from recsys.arrays import Longs
-from recsys.data import files
 from recsys.data.attributes import Attributes
 from recsys.data.dataset import RATINGS, Dataset
 from recsys.data.downsize import DownsizeSettings
+from recsys.data.profile import Profile
 from recsys.data.split import Method, SplitSettings
 from recsys.evaluation.judge import Evaluation
-from recsys.evaluation.plan import Search
+from recsys.evaluation.plan import Plan, Search
 from recsys.evaluation.tuning import Tuned
 from recsys.io.settings import InputSettings
 from recsys.io.summary import ReadSummary
@@ -20,25 +19,23 @@ from recsys.lists.reach import Reach
 from recsys.models.base import ModelSettings
 from recsys.models.registry import model_settings
 from recsys.models.trained import Trained
+from recsys.publishing.publish import Inspection
 from recsys.settings import Settings
 from recsys.spark import dataset, holding, inspection, reading, serving, support, training
 from recsys.spark.cluster import Cluster
 from recsys.spark.experiment import SpreadExperiment
 from recsys.spark.parts import ItemCore, Parts
-from tasks.backend import SIDES, Backend, Service, Setup
-from tasks.engines import Engine
-from tasks.publishing import publish
-from tasks.reading import Data, Inputs, UserFiles, convert_by, read_by, record_join
+from tasks.engine import SIDES, Described, Engine, Service, Setup
 from tasks.references import File, Folder
 from tasks.run import current_run
-from tasks.serving import recommend, refit_winners, rules_for
-from tasks.stage import stage
-from tasks.training import downsize, split, train_and_evaluate
 
 
-class SparkBackend(Backend):
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
+class SparkEngine(Engine):
+    reads_user_info = False  # no model here would use it
+
+    def __init__(self, settings: Settings) -> None:
+        support.check_supported(settings)
+        self.cluster = Cluster(settings.spark, settings.workspace)
 
     def __str__(self) -> str:
         """Another cluster, or other options, must not undo the cache."""
@@ -46,6 +43,25 @@ class SparkBackend(Backend):
 
     def parts(self, data: Folder) -> Parts:
         return Parts(self.cluster, data.path / RATINGS)
+
+    def convert(
+        self,
+        paths: list[Path],
+        how: InputSettings,
+        rejects: Path,
+        parents: Attributes | None,
+        to: Path,
+    ) -> tuple[ReadSummary, Attributes | None]:
+        return reading.read_ratings(self.cluster, paths, how, to, rejects, parents)
+
+    def join(
+        self, ratings: Folder, described: Described, liked: float | None, to: Path
+    ) -> tuple[Profile, list[str]]:
+        catalogue, _, variants = described
+        return dataset.join(self.parts(ratings), catalogue, variants, liked, to)
+
+    def plan(self, settings: Settings, profile: Profile) -> Plan:
+        return support.plan_run(settings, profile)
 
     def outline(self, data: Folder) -> Dataset:
         return dataset.outline(data.path)
@@ -80,6 +96,9 @@ class SparkBackend(Backend):
         stored = serving.StoredServer(service.data.path, models, service.rules.path)
         return serving.write_tables(self.cluster, stored, top, folder)
 
+    def inspect(self, draft: Path) -> Inspection:
+        return inspection.inspect(self.cluster, draft)
+
     def _experiment(self, setup: Setup) -> SpreadExperiment:
         def assemble() -> SpreadExperiment:
             sides = setup.split.path / SIDES
@@ -87,54 +106,6 @@ class SparkBackend(Backend):
             return SpreadExperiment(rows, setup.method, setup.max_users, setup.seed)
 
         return current_run().held("experiment", (setup.data.path, setup.split.path), assemble)
-
-
-def spark_engine(settings: Settings) -> Engine:
-    support.check_supported(settings)
-    spark = SparkBackend(Cluster(settings.spark, settings.workspace))
-    return Engine(
-        read=partial(read, on=spark),
-        rules_for=partial(rules_for, on=spark),
-        plan_run=support.plan_run,
-        downsize=partial(downsize, on=spark),
-        split=partial(split, on=spark),
-        train_and_evaluate=partial(train_and_evaluate, on=spark),
-        refit_winners=partial(refit_winners, on=spark),
-        recommend=partial(recommend, on=spark),
-        publish=partial(publish, inspect=partial(inspection.inspect, spark.cluster)),
-    )
-
-
-def read(inputs: Inputs, settings: Settings, on: SparkBackend) -> Data:
-    """A user file that lies beside the ratings is left there, as no model here reads one."""
-    inputs = replace(inputs, by_role=inputs.by_role | {"user_info": []})
-    return read_by(partial(convert, on=on), partial(join, on=on), inputs, settings)
-
-
-@stage("convert")
-def convert(
-    output: Path, sources: UserFiles, how: InputSettings, parents: File | None, on: SparkBackend
-) -> None:
-    """Read the ratings into parts by ranges of users, with repeats merged."""
-
-    def write(paths: list[Path], rejects: Path, variants: Attributes | None) -> ReadSummary:
-        return reading.read_ratings(on.cluster, paths, how, output / RATINGS, rejects, variants)
-
-    convert_by(write, output, sources, parents)
-
-
-@stage("join")
-def join(
-    output: Path,
-    ratings: Folder,
-    catalogue: File | None,
-    user_info: None,
-    liked: float | None,
-    on: SparkBackend,
-) -> None:
-    """Give the ratings and the catalogue one set of item codes."""
-    described = files.read_attributes(catalogue.path) if catalogue else None
-    record_join(output, *dataset.join(on.parts(ratings), described, liked, output))
 
 
 def _core(core: File) -> ItemCore:

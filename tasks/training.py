@@ -19,7 +19,7 @@ from recsys.models.registry import model_class, model_settings
 from recsys.models.trained import Trained
 from recsys.publishing.release import CURVES, LEADERBOARD, TRIALS
 from recsys.settings import Settings
-from tasks.backend import LOCAL, SIDES, Backend, Setup
+from tasks.engine import SIDES, Engine, Setup
 from tasks.reading import Data
 from tasks.references import File, Folder, write_json
 from tasks.run import current_run
@@ -39,11 +39,9 @@ class Contest:
 
 
 @stage("downsize")
-def downsize(
-    output: Path, ratings: Folder, settings: DownsizeSettings, on: Backend = LOCAL
-) -> None:
+def downsize(output: Path, ratings: Folder, settings: DownsizeSettings, engine: Engine) -> None:
     """Find the iterated k-core."""
-    write_json(output / SUMMARY, on.downsize(ratings, settings, output / CORE))
+    write_json(output / SUMMARY, engine.downsize(ratings, settings, output / CORE))
 
 
 @stage("split")
@@ -54,16 +52,16 @@ def split(
     how: SplitSettings,
     dropped_users: bool,
     seed: int,
-    on: Backend = LOCAL,
+    engine: Engine,
 ) -> None:
     """Put each row in train, validation or test."""
-    method, sizes = on.split(ratings, core[CORE], how, dropped_users, seed, output / SIDES)
+    method, sizes = engine.split(ratings, core[CORE], how, dropped_users, seed, output / SIDES)
     named = zip(("train", "validation", "test"), sizes.tolist(), strict=True)
     write_json(output / SUMMARY, {"method": method} | dict(named))
 
 
 def train_and_evaluate(
-    plan: Plan, data: Data, core: Folder, parts: Folder, settings: Settings, on: Backend = LOCAL
+    plan: Plan, data: Data, core: Folder, parts: Folder, settings: Settings, engine: Engine
 ) -> Contest:
     """A model that fails is reported and left out, unless it is a yardstick."""
     contest, judging = Contest({}, {}, {}), settings.evaluation
@@ -72,8 +70,8 @@ def train_and_evaluate(
     for name, search in plan.searches.items():
         own = replace(setup, data=data_for(name, data))
         try:
-            trained = train(name, settings.model.get(name, {}), own, search, on)
-            contest.evaluated[name] = evaluate(name, trained[MODEL], setup, judging.k, on)
+            trained = train(name, settings.model.get(name, {}), own, search, engine)
+            contest.evaluated[name] = evaluate(name, trained[MODEL], setup, judging.k, engine)
             contest.trained[name] = trained
         except OSError:
             raise  # a full disk is no fault of the model's, and the next run would choose otherwise
@@ -94,10 +92,10 @@ def data_for(model: str, data: Data) -> Folder:
 
 @stage("train {model}")
 def train(
-    output: Path, model: str, given: dict[str, Any], setup: Setup, search: Search, on: Backend
+    output: Path, model: str, given: dict[str, Any], setup: Setup, search: Search, engine: Engine
 ) -> None:
     """Tune the model's open settings on validation data, and fit it with the best."""
-    tuned = on.tune_and_train(setup, model_settings(model, **given), search)
+    tuned = engine.tune_and_train(setup, model_settings(model, **given), search)
     storage.save(tuned.model, output / MODEL)
     summary = {
         "settings": tuned.model.settings,
@@ -109,9 +107,9 @@ def train(
 
 
 @stage("evaluate {model}")
-def evaluate(output: Path, model: str, trained: File, setup: Setup, k: int, on: Backend) -> None:
+def evaluate(output: Path, model: str, trained: File, setup: Setup, k: int, engine: Engine) -> None:
     """Measure the model on validation and test."""
-    evaluation = on.evaluate(setup, storage.load(trained.path, Trained), k)
+    evaluation = engine.evaluate(setup, storage.load(trained.path, Trained), k)
     storage.save(evaluation, output / _EVALUATION)
 
 

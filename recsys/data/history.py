@@ -24,6 +24,11 @@ class History(Rows):
     def n_items(self) -> int:
         return self.catalogue_size
 
+    @property
+    def newcomers(self) -> Codes:
+        """The positions of the users who are to be folded in."""
+        return np.flatnonzero(self.code == UNKNOWN).astype(np.int32)
+
     def take(self, users: Codes) -> History:
         """The users at these positions in the batch."""
         return replace(self, code=self.code[users], now=self.now[users], **self._gathered(users))

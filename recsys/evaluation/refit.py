@@ -1,10 +1,7 @@
 """The final fit of a winner, on all the data."""
 
-import logging
-
 from recsys.data.dataset import Dataset
 from recsys.data.downsize import Core
-from recsys.errors import ModelError
 from recsys.evaluation.experiment import context_for
 from recsys.models.base import ModelSettings
 from recsys.models.trained import Trained, train
@@ -13,8 +10,6 @@ from recsys.models.trained import Trained, train
 _MOST_PAIRS = 5e10
 # A rating model mostly scores just the listed pairs, so what limits it is its size.
 _MOST_VECTORS = 1_500_000
-
-log = logging.getLogger("recsys")
 
 
 def can_take_back(settings: ModelSettings, users: int, items: int) -> bool:
@@ -30,9 +25,5 @@ def refit(
     data, context = dataset.ratings, context_for(dataset, seed)
     counts = data.counts()
     affordable = can_take_back(settings, counts["users"], counts["items"])
-    if take_back and core.ratings < len(data) and affordable:
-        try:
-            return train(settings, data, context)
-        except ModelError as error:
-            log.warning("%s is fitted on the downsized data alone. %s", settings.name, error)
-    return train(settings, data.select(core.holds(data)), context)
+    rows = data if take_back and affordable else data.select(core.holds(data))
+    return train(settings, rows, context)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -35,7 +35,7 @@ class Batch:
     """The line of each row; None where each line is a row."""
     rejects: list[Reject]
     n_filtered: int = 0
-    variants: pa.Table | None = None
+    variants: list[pa.Table] = field(default_factory=list)
     """The `id, parent` of those that its rows were folded from."""
 
     @property

@@ -45,7 +45,10 @@ def read_together(
 
 
 def join_checked(
-    ratings: Interactions, catalogue: Attributes | None, user_info: Attributes | None
+    ratings: Interactions,
+    catalogue: Attributes | None,
+    user_info: Attributes | None,
+    variants: Attributes | None = None,
 ) -> tuple[Dataset, list[str]]:
     """Also returns a sentence for each table. One that matches nothing is an error."""
     lines = []
@@ -56,7 +59,7 @@ def join_checked(
     if user_info is not None:
         share = matched_share(user_info, ratings.users, "user_info")
         lines.append(f"The user info has an entry for {share:.1%} of the users.")
-    return Dataset.join(ratings, catalogue, user_info), lines
+    return Dataset.join(ratings, catalogue, user_info).with_variants(variants), lines
 
 
 def matched_share(attributes: Attributes, vocabulary: Vocabulary, role: str) -> float:

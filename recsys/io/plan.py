@@ -219,14 +219,13 @@ class RowPlan:
         return (time > NO_TIME) & ((time < first * DAY) | (time >= (last + 1) * DAY))
 
 
-def _folded(item: pa.Array, parent: pa.Array | None) -> tuple[pa.Array, pa.Table | None]:
-    """Each row's product, and the distinct `id, parent` of the variants."""
+def _folded(item: pa.Array, parent: pa.Array | None) -> tuple[pa.Array, list[pa.Table]]:
+    """Each row's product, and the distinct `id, parent` of any variants."""
     if parent is None:
-        return item, None
+        return item, []
     product = pc.coalesce(pc.if_else(names_no_parent(parent), None, parent), item)
-    return product, distinct(
-        pa.table({"id": item, "parent": product}).filter(pc.not_equal(item, product))
-    )
+    variants = pa.table({"id": item, "parent": product}).filter(pc.not_equal(item, product))
+    return product, [distinct(variants)] if len(variants) else []
 
 
 def distinct(table: pa.Table) -> pa.Table:

@@ -48,14 +48,11 @@ class Part:
     """Where its rows are in a `Collector`."""
     variants: list[pa.Table] = field(default_factory=list)
 
-    def add(
-        self, used: RowPlan, n_read: int, n_filtered: int, variants: pa.Table | None = None
-    ) -> None:
+    def add(self, used: RowPlan, n_read: int, n_filtered: int, variants: list[pa.Table]) -> None:
         self.plan = max(self.plan, used, key=lambda one: len(one.found))
         self.n_read += n_read
         self.n_filtered += n_filtered
-        if variants:
-            self.variants.append(variants)
+        self.variants += variants
 
 
 def read_ratings(

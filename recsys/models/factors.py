@@ -50,7 +50,7 @@ class FactorScorer(Scorer):
         bias = np.zeros(history.n_users, np.float32)
         if self.user_bias is not None:
             bias = self.user_bias[history.code]
-        new = np.flatnonzero(history.code == UNKNOWN).astype(np.int32)
+        new = history.newcomers
         if len(new):
             vectors[new], bias[new] = self._folded_in(history.take(new))
         return self._items.scores(vectors, bias + np.float32(self._offset))

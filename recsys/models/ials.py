@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from recsys import lanes
-from recsys.arrays import UNKNOWN, Codes, Floats
+from recsys.arrays import Codes, Floats
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.data.rows import Rows
@@ -127,7 +127,7 @@ class ImplicitAlsScorer(ImplicitFactors):
 
     def scores(self, history: History) -> DenseScores:
         vectors = self.user_vectors[history.code]
-        new = np.flatnonzero(history.code == UNKNOWN).astype(np.int32)
+        new = history.newcomers
         if len(new):
             entries = confidences(history.take(new), self.confidence)
             vectors[new], _ = self.fold_in.solve(entries, self.penalty)

@@ -20,12 +20,16 @@ from recsys.spark.reading import finish_parts
 
 
 def join(
-    parts: Parts, catalogue: Attributes | None, liked: float | None, output: Path
+    parts: Parts,
+    catalogue: Attributes | None,
+    variants: Attributes | None,
+    liked: float | None,
+    output: Path,
 ) -> tuple[Profile, list[str]]:
     """Write a data set whose ratings, still in parts, share their codes with the catalogue."""
     items = files.read_items(parts.folder)
     rated = _one_row_each(parts.folder, items, np.ones(len(items), bool))
-    joined, lines = join_checked(rated, catalogue, None)
+    joined, lines = join_checked(rated, catalogue, None, variants)
     joined = joined.with_liked_from(liked)
     wider, scale = joined.ratings.items, joined.ratings.scale
 

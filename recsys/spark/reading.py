@@ -19,7 +19,7 @@ from recsys.data.scale import RatingScale
 from recsys.data.tally import Tally
 from recsys.data.vocabulary import Vocabulary
 from recsys.io.plan import RowPlan
-from recsys.io.ratings import Part, check_rows, plan_sources, products_of, summarise
+from recsys.io.ratings import Part, check_rows, plan_sources, products_of, summarise, variants_in
 from recsys.io.rejects import Rejects
 from recsys.io.scales import off_scale, scale_for, stray
 from recsys.io.settings import InputSettings
@@ -73,8 +73,11 @@ def read_ratings(
     folder: Path,
     rejects: Path | None = None,
     catalogue: Attributes | None = None,
-) -> ReadSummary:
-    """Write to `folder`, in parts, the rows that `recsys.io.ratings.read_ratings` returns."""
+) -> tuple[ReadSummary, Attributes | None]:
+    """Write to `folder`, in parts, the rows that `recsys.io.ratings.read_ratings` returns.
+
+    The rest of its result is returned: the summary, and the variants.
+    """
     plans = plan_sources(sources, settings)
     for plan in plans:
         require_readable(plan.table)
@@ -87,7 +90,7 @@ def read_ratings(
     for plan, pieces in zip(plans, _parse(cluster, plans, scratch), strict=True):
         part, table, line = Part(plan), plan.table, plan.table.first_line
         for piece in pieces:
-            part.add(piece.plan, piece.n_read, piece.n_filtered)
+            part.add(piece.plan, piece.n_read, piece.n_filtered, piece.variants)
             rejected.add(table, read_rejects(piece.rejects), line)
             for path in piece.blocks:
                 blocks.append(_Block(len(blocks), path, len(parts), line))
@@ -116,7 +119,7 @@ def read_ratings(
     )
     finish_parts(items, folder)
     shutil.rmtree(scratch)
-    return summarise(parts, rejected, notes, n_rows - sum(sizes))
+    return summarise(parts, rejected, notes, n_rows - sum(sizes)), variants_in(parts)
 
 
 def finish_parts(items: Vocabulary, folder: Path) -> None:

@@ -39,6 +39,7 @@ class Staged:
     n_rows: int = 0
     n_read: int = 0
     n_filtered: int = 0
+    variants: list[pa.Table] = field(default_factory=list)
     ends_with_a_row: bool = True
 
 
@@ -68,6 +69,7 @@ def stage(plan: RowPlan, piece: Table, folder: Path, block_rows: int) -> Staged:
             staged.n_rows += len(batch.rows)
             staged.n_read += batch.n_read
             staged.n_filtered += batch.n_filtered
+            staged.variants += batch.variants
             if sum(map(len, waiting)) >= 2 * block_rows:
                 write_block()
 

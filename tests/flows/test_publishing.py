@@ -11,6 +11,7 @@ import recsys
 from recsys.errors import HeldError, InputError
 from recsys.lists.maker import ListMaker
 from recsys.lists.server import Server
+from recsys.models.ials import ImplicitAls
 from recsys.publishing.contract import COLUMNS, breaches
 from recsys.workspace import Workspace
 from tests.flows.shop import RATINGS, WORLD, Shop, computed
@@ -202,6 +203,23 @@ def test_variants_count_as_their_product_everywhere(shop):
     assert set(recsys.fit(shop.ratings, "ease", items=shop.items).recommend()["item"]) <= set(
         products
     )
+
+
+def test_stock_by_variant_works_where_only_the_orders_name_the_parents(shop):
+    shop.export(RATINGS.assign(item=RATINGS["item"] + "-S", parent_sku=RATINGS["item"]))
+    (shop.folder / "stock.txt").write_text("I003-S,I004-S,I005")
+    shop.run(items=None, rules={"allowed_items": shop.folder / "stock.txt"})
+    assert set(shop.table()["item"]) == {"I003", "I004", "I005"}
+
+
+def test_a_winner_too_large_for_all_the_data_is_fitted_on_it_once_there_is_room(shop, monkeypatch):
+    def users_learned(memory_gb):
+        shop.run(models="ials", downsize={"min_ratings": 25}, memory_gb=memory_gb)
+        return len(recsys.load(shop.workspace).server.models.ranker.users)
+
+    monkeypatch.setattr(ImplicitAls, "memory_needed", lambda _, data: 10**7 * data.n_users)
+    assert users_learned(1.9) < 190
+    assert users_learned(2.1) == 200
 
 
 def test_an_unrelated_catalogue_stops_the_run_only_if_it_was_named(shop):

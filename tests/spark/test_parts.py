@@ -44,7 +44,7 @@ def assert_same_rows(ours, theirs):
 def read_both_ways(cluster, folder, sources, catalogue=None):
     """Returns the summary, once it and the rows and the rejects have been found equal."""
     how, listed = InputSettings(), [folder / "ours.csv", folder / "theirs.csv"]
-    summary = reading.read_ratings(cluster, sources, how, folder / RATINGS, listed[0], catalogue)
+    summary, _ = reading.read_ratings(cluster, sources, how, folder / RATINGS, listed[0], catalogue)
     local = read_ratings(sources, how, listed[1], catalogue)
     assert_same_rows(files.read_interactions(folder / RATINGS), local.data)
     assert summary == local.summary

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from recsys.arrays import UNKNOWN, Codes, Floats, Longs
+from recsys.arrays import Codes, Floats, Longs
 from recsys.data.history import History
 from recsys.lists.blocks import BlockScores
 from recsys.models.base import Scorer
@@ -123,7 +123,7 @@ class ItemRbmScorer(RbmScorer):
 
     def _users(self, history: History) -> RbmSide:
         logits, weights = self.users.logits[history.code], self.users.state[history.code]
-        new = np.flatnonzero(history.code == UNKNOWN).astype(np.int32)
+        new = history.newcomers
         if len(new):
             rows = history.take(new)
             places = self.levels.places(rows)

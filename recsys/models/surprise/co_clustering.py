@@ -83,7 +83,7 @@ class CoClusterScorer(Scorer):
     def _users(self, history: History) -> tuple[Codes, Floats]:
         """Each user's cluster (UNKNOWN if nothing is known of them) and mean rating."""
         cluster, mean = self.user_cluster[history.code], self.user_mean[history.code]
-        new = np.flatnonzero(history.code == UNKNOWN).astype(np.int32)
+        new = history.newcomers
         rows = history.take(new)
         mean[new] = user_means(rows, rows.rating, self.mean)
         left = rows.rating - mean[new][rows.user]

@@ -115,7 +115,7 @@ class SurpriseKnnScorer(Scorer):
 
     def _user_likeness(self, batch: History) -> Doubles:
         likeness = self.likeness[batch.code]
-        new = np.flatnonzero(batch.code == UNKNOWN).astype(np.int32)
+        new = batch.newcomers
         if len(new):
             rows = batch.take(new)
             stars = rows.matrix(self.biases.stars.of(rows.rating))

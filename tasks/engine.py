@@ -1,5 +1,7 @@
 """The stages' work on the ratings, as one machine does it. Spark's is in `tasks.spark`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,15 +11,20 @@ import pyarrow.parquet as pq
 
 from recsys import storage
 from recsys.arrays import Longs
-from recsys.data.dataset import Dataset
+from recsys.data import files
+from recsys.data.attributes import Attributes
+from recsys.data.dataset import RATINGS, Dataset
 from recsys.data.downsize import Core, DownsizeSettings, downsize
-from recsys.data.files import read_table
+from recsys.data.profile import Profile
 from recsys.data.split import Method, Split, SplitSettings
 from recsys.evaluation.experiment import Experiment, hold_out
 from recsys.evaluation.judge import Evaluation, evaluate
-from recsys.evaluation.plan import Search
+from recsys.evaluation.plan import Plan, Search, plan_run
 from recsys.evaluation.refit import refit
 from recsys.evaluation.tuning import Tuned, tune_and_train
+from recsys.io.joining import join_checked
+from recsys.io.settings import InputSettings
+from recsys.io.summary import ReadSummary
 from recsys.lists.reach import Reach
 from recsys.lists.rules import Rules
 from recsys.lists.server import RULES, Models, Server
@@ -25,12 +32,17 @@ from recsys.lists.tables import write_parquet
 from recsys.models.base import ModelSettings
 from recsys.models.registry import model_settings
 from recsys.models.trained import Trained, train
+from recsys.publishing.publish import Inspection, inspect_whole
 from recsys.publishing.release import POPULAR, RECOMMENDATIONS, SIMILAR_ITEMS
-from tasks.reading import load_dataset
+from recsys.settings import Settings
+from recsys.spark import session
 from tasks.references import File, Folder
 from tasks.run import current_run
 
 SIDES = "parts.parquet"
+
+Described = tuple[Attributes | None, Attributes | None, Attributes | None]
+"""The catalogue, the user info, and the variants that the ratings name."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +72,39 @@ class Service:
         return self.data.files | models | {RULES: self.rules}
 
 
-class Backend:
+class Engine:
+    reads_user_info = True
+
     def __str__(self) -> str:
         """All that a stage's cache key holds of it."""
         return "local"
+
+    def convert(
+        self,
+        paths: list[Path],
+        how: InputSettings,
+        rejects: Path,
+        parents: Attributes | None,
+        to: Path,
+    ) -> tuple[ReadSummary, Attributes | None]:
+        """Write the ratings. Also returns the variants that they name."""
+        from recsys.io.ratings import read_ratings
+
+        reading = read_ratings(paths, how, rejects, parents)
+        files.write_interactions(reading.data, to)
+        return reading.summary, reading.variants
+
+    def join(
+        self, ratings: Folder, described: Described, liked: float | None, to: Path
+    ) -> tuple[Profile, list[str]]:
+        """Write a data set. Also returns sentences on how well its tables match."""
+        dataset, lines = join_checked(files.read_interactions(ratings.path / RATINGS), *described)
+        dataset = dataset.with_liked_from(liked)
+        dataset.write(to)
+        return Profile.of(dataset), lines
+
+    def plan(self, settings: Settings, profile: Profile) -> Plan:
+        return plan_run(settings, profile)
 
     def outline(self, data: Folder) -> Dataset:
         """At least the catalogue, and a row for each item that has any."""
@@ -109,14 +150,32 @@ class Backend:
         write_parquet(server.similar_items(top), folder / SIMILAR_ITEMS)
         return reach
 
+    def inspect(self, draft: Path) -> Inspection:
+        return inspect_whole(draft)
 
-LOCAL = Backend()
+
+@contextmanager
+def engine_for(settings: Settings) -> Iterator[Engine]:
+    """Spark, which `spark-als` starts on the local engine too, ends with the block."""
+    try:
+        if settings.engine == "local":
+            yield Engine()
+        else:
+            from tasks.spark import SparkEngine
+
+            yield SparkEngine(settings)
+    finally:
+        session.stop()
+
+
+def load_dataset(folder: Folder) -> Dataset:
+    return current_run().held("dataset", folder.path, lambda: Dataset.read(folder.path))
 
 
 def _experiment(setup: Setup) -> Experiment:
     def assemble() -> Experiment:
         dataset = load_dataset(setup.data)
-        sides = read_table(setup.split[SIDES].path)["part"].to_numpy()
+        sides = files.read_table(setup.split[SIDES].path)["part"].to_numpy()
         split = Split(dataset.ratings, setup.method, sides)
         core = storage.load(setup.core.path, Core)
         return Experiment(dataset, core, split, setup.max_users, setup.seed)
