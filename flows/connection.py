@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -123,5 +124,7 @@ def _send_what_is_queued() -> None:
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker
 
-        EventsWorker.drain_all(timeout=10)
-        APILogWorker.drain_all(timeout=10)
+        # On a thread that has an event loop, as a notebook's does, Prefect would not wait.
+        with ThreadPoolExecutor(1) as thread:
+            for worker in (EventsWorker, APILogWorker):
+                thread.submit(worker.drain_all, timeout=10).result()

@@ -12,10 +12,11 @@ from recsys.data.dataset import RATINGS, Dataset
 from recsys.data.downsize import downsize
 from recsys.data.interactions import Interactions
 from recsys.data.profile import Profile
+from recsys.data.split import TRAIN, VALIDATION, SplitSettings, split
 from recsys.errors import InputError, ModelError
 from recsys.evaluation.experiment import Experiment, context_for, hold_out
 from recsys.evaluation.judge import evaluate
-from recsys.evaluation.leaderboard import ALL_USERS, leaderboard_table
+from recsys.evaluation.leaderboard import ALL_USERS, decide, leaderboard_table
 from recsys.evaluation.plan import plan_run
 from recsys.evaluation.settings import ComparisonSettings
 from recsys.evaluation.tuning import tune_and_train
@@ -74,13 +75,13 @@ def fit(
     """Train one model with these settings, on what `read_ratings` returns or takes.
 
     `items` and `user_info` are a catalogue and a user table. `validation` holds ratings to stop
-    early on. `start` is an earlier fit of the same model, whose training is continued.
+    early on, or is a share to hold out. `start` is an earlier fit of the same model, whose
+    training is continued.
     """
     chosen = model_settings(model, **settings)
     with limits(threads):
         dataset = _dataset(ratings, items, user_info)
-        data = dataset.ratings
-        held = None if validation is None else _interactions(validation).coded_like(data)
+        data, held = _training_and_validation(dataset.ratings, validation, seed)
         earlier = None
         if start is not None:
             before = start.server.dataset.ratings
@@ -96,7 +97,8 @@ def compare(
     """Tune and judge models as a run does, with nothing cached or published.
 
     `settings` are the run's: `models`, `effort`, `split`, `tuning` and so on. Returns a row for
-    each model, and a column for each part ("validation", "test") and metric.
+    each model, with a column for each part ("validation", "test") and metric, the `settings`
+    to give `fit`, and what it `wins`.
     """
     how = ComparisonSettings.parse(settings, "compare")
     judged = how.evaluation
@@ -104,20 +106,24 @@ def compare(
     core = downsize(dataset.ratings, how.downsize)
     parts = hold_out(dataset.ratings, core, how.split, judged.dropped_users, how.seed)
     experiment = Experiment(dataset, core, parts, judged.max_users, how.seed)
-    evaluations = {}
-    for name, search in plan_run(how, Profile.of(dataset)).searches.items():
+    plan, evaluations, best, failures = plan_run(how, Profile.of(dataset)), {}, {}, {}
+    for name, search in plan.searches.items():
         try:
-            tuned = tune_and_train(
-                model_settings(name, **how.model.get(name, {})), experiment, search
-            )
-            evaluations[name] = evaluate(tuned.model, experiment, judged.k)
+            model = tune_and_train(how.given(name), experiment, search).model
+            evaluations[name] = evaluate(model, experiment, judged.k)
+            best[name] = model.settings.for_refit(model.scorer).model_dump(exclude_defaults=True)
         except ModelError as error:
+            failures[name] = str(error)
             log.warning("%s is left out: %s", name, error)
     rows = leaderboard_table(evaluations).to_pandas()
     if rows.empty:
         raise InputError("nothing could be held out to compare on. Users need several rows each.")
     rows = rows[rows["activity"] == ALL_USERS]
-    return rows.pivot_table("value", "model", ["part", "metric"], sort=False)
+    board = rows.pivot_table("value", "model", ["part", "metric"], sort=False)
+    verdict = decide(evaluations, *plan.surviving(failures))
+    board["wins", ""] = list(map(verdict.won_by, board.index))
+    board["settings", ""] = [best[name] for name in board.index]
+    return board
 
 
 def load(path: str | os.PathLike[str] = DEFAULT_WORKSPACE) -> Recommender:
@@ -131,8 +137,16 @@ def load(path: str | os.PathLike[str] = DEFAULT_WORKSPACE) -> Recommender:
     return Recommender(Server.read(folder))
 
 
-def _interactions(ratings: Any) -> Interactions:
-    return ratings if isinstance(ratings, Interactions) else read_ratings(ratings)
+def _training_and_validation(
+    data: Interactions, validation: Any, seed: int
+) -> tuple[Interactions, Interactions | None]:
+    if validation is None:
+        return data, None
+    if isinstance(validation, int | float):
+        parts = split(data, SplitSettings.parse({"validation": validation, "test": 0}, "fit"), seed)
+        return parts.rows(TRAIN), parts.rows(VALIDATION)
+    held = validation if isinstance(validation, Interactions) else read_ratings(validation)
+    return data, held.coded_like(data)
 
 
 def _dataset(ratings: Any, items: Any, user_info: Any) -> Dataset:

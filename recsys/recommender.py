@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -62,7 +62,7 @@ class Recommender:
     ) -> pd.DataFrame:
         """Lists for new people, with no retraining.
 
-        `ratings` is a dict from item to rating (None for a purchase), or a table or file of
+        `ratings` is a dict from id or title to rating (None for a purchase), or a table or file of
         `item, rating`, which may have a `user` column.
         """
         people = self._read_people(ratings)
@@ -104,9 +104,9 @@ class Recommender:
         return _frame([table.take(np.lexsort((-rows.count, -rows.rating, rows.user)))])
 
     def curve(self) -> pd.DataFrame:
-        """The model's training and validation error by epoch."""
-        ranker = self.server.models.ranker
-        return _frame([curves_table({ranker.name: ranker.curve})])
+        """Training and validation error by epoch. A release's final fits have no validation."""
+        models = self.server.models.by_role().values()
+        return _frame([curves_table({model.name: model.curve for model in models})])
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a new folder, which `recsys.load` opens."""
@@ -130,8 +130,14 @@ class Recommender:
         text = as_ids([wanted])[0].as_py()
         if (code := int(self.server.dataset.item_codes([text])[0])) != UNKNOWN:
             return code
-        titles = pc.utf8_lower(self.server.dataset.catalogue.table["title"].combine_chunks())
-        for match in (pc.equal, pc.starts_with, pc.match_substring):
+        catalogue = self.server.dataset.catalogue
+        if not catalogue.has("title"):
+            raise InputError(
+                f"no item has the id '{text}', and there are no titles. Give a catalogue, with "
+                "--items or `items=`."
+            )
+        titles = pc.utf8_lower(catalogue.table["title"].combine_chunks())
+        for match in (pc.equal, pc.starts_with, pc.match_substring, _has_each_word):
             if len(found := np.flatnonzero(match(titles, text.lower()).fill_null(False))):
                 return int(found[np.argmax(self._data.item_sizes[found])])
         raise InputError(f"no item has the id '{text}', or that in its title. Try fewer words.")
@@ -173,13 +179,19 @@ class Recommender:
     def _labels(self, items: Codes, *names: str) -> dict[str, pa.Array]:
         return {name: self.server.dataset.labels[name].take(items) for name in names}
 
+    def _by_whole_title(self, items: pa.Array) -> pa.Array:
+        """Ids, for items that are named by an id or by a title."""
+        dataset = self.server.dataset
+        titled = dataset.labels["item"].take(pc.index_in(items, dataset.labels["title"]))
+        return pc.if_else(dataset.item_codes(items) == UNKNOWN, pc.coalesce(titled, items), items)
+
     def _read_people(self, ratings: Any) -> Interactions:
         from recsys.io.ratings import read_ratings
         from recsys.io.settings import InputSettings
 
         if isinstance(ratings, dict):
             values = pa.array(list(ratings.values()), pa.float64())
-            ratings = pa.table({"item": as_ids(ratings), "rating": values})
+            ratings = pa.table({"item": self._by_whole_title(as_ids(ratings)), "rating": values})
         if not isinstance(ratings, Interactions):
             source = Path(ratings) if isinstance(ratings, str | PathLike) else ratings
             ratings = read_ratings(
@@ -194,6 +206,11 @@ class Recommender:
                 f"Rate from {scale.low:g} to {scale.high:g}."
             )
         return ratings
+
+
+def _has_each_word(titles: pa.Array, text: str) -> pa.Array:
+    """In any order, since MovieLens writes "Matrix, The"."""
+    return reduce(pc.and_, (pc.match_substring(titles, word) for word in text.split() or [text]))
 
 
 def _seconds(timestamps: Any) -> Longs:

@@ -96,7 +96,7 @@ def _data_summary(release: Release) -> Rows:
         ("input", sizes.format(**dict(manifest.input))),
         ("compared on", sizes.format(**manifest.downsized)),
         ("newest rating", newest and f"{newest:%Y-%m-%d %H:%M} UTC"),
-        ("reach", manifest.reach.sentence()),
+        ("reach", manifest.reach.sentence(manifest.settings["top"])),
         *(("note", line) for line in [*manifest.reading.lines, *manifest.notes]),
         *(("left out", reason) for reason in manifest.failures.values()),
         *(("forced past", reason) for reason in manifest.overridden),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from recsys.data.profile import Profile
 from recsys.errors import RecsysError, TransientError
@@ -34,13 +34,14 @@ class Outcome(BaseModel):
     release: str
     new_release: bool
     folder: Path
-    input: Profile
+    input: Profile = Field(repr=False)
     ranker: str
     rating_model: str | None
-    downsized: dict[str, int]
-    metrics: dict
+    downsized: dict[str, int] = Field(repr=False)
+    metrics: dict = Field(repr=False)
+    model_settings: dict = Field(repr=False)
     failures: dict[str, str]
-    stages: list[StageRecord]
+    stages: list[StageRecord] = Field(repr=False)
 
 
 @dataclass(frozen=True)

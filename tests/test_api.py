@@ -95,6 +95,8 @@ def test_a_validation_set_gives_a_validation_curve():
     held = FRAME.sample(frac=0.2, random_state=0)
     fitted = recsys.fit(FRAME.drop(held.index), "matfac-als", validation=held)
     assert fitted.curve()["validation"].notna().all()
+    by_share = recsys.fit(FRAME, "matfac-als", validation=0.2).curve()
+    assert (by_share["validation"] > by_share["train"]).iloc[-1]
 
 
 def test_purchases_give_lists_but_no_predicted_ratings():
@@ -115,6 +117,23 @@ def test_compare_gives_a_row_for_each_model():
     board = recsys.compare(FRAME, models=["ease", "matfac-als"], effort="quick")
     assert list(board.index) == ["popular", "baseline", "ease", "matfac-als"]
     assert board["test", "ndcg"].idxmax() == "ease"
+    assert board["wins"].tolist() == ["", "", "lists", "ratings"]
+
+
+def test_compare_gives_the_settings_that_won():
+    grid = {"ease": {"regularization": [50, 1e-3]}}
+    board = recsys.compare(FRAME, models=["ease"], tuning={"grid": grid, "trials": 0})
+    assert board["settings"]["ease"] == {"regularization": 50}
+
+
+def test_items_are_found_by_their_words_in_any_order_and_rated_by_title():
+    titles = pd.DataFrame({"item": ["I001", "I002"], "title": ["Matrix, The (1999)", "Heat"]})
+    fitted = recsys.fit(FRAME, "ease", items=titles)
+    assert fitted.find_item("The Matrix")["item"] == "I001"
+    by_title, by_id = (fitted.recommend_for({name: 5, "I007": 4}) for name in ("Heat", "I002"))
+    pd.testing.assert_frame_equal(by_title, by_id)
+    with pytest.raises(InputError, match="there are no titles"):
+        recsys.fit(FRAME, "popular").find_item("Heat")
 
 
 def test_times_may_be_dates_text_or_seconds():

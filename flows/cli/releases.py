@@ -61,6 +61,10 @@ def rollback(
             f"run `recsys rollback {chosen.id}` to reach the rest."
         )
     say(f"{chosen.id} is current.")
+    if any(chosen.facts["settings"]["rules"][name] for name in ("allowed_items", "blocked_items")):
+        say(
+            "It keeps to the allowed and blocked items of its time. `recsys refresh` takes today's."
+        )
 
 
 def _row(release: Release, is_current: bool) -> dict[str, object]:

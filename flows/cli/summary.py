@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flows.cli.terminal import say, say_table
+from recsys.evaluation.gain import compare
 from recsys.publishing.release import RECOMMENDATIONS, REPORT, Release, row_groups
 
 if TYPE_CHECKING:
     from tasks.publishing import Outcome
 
 _SAMPLE_LENGTH = 5
+_DOUBTS = {"unclear": "not clearly better", "worse": "worse"}
 
 
 def show_outcome(outcome: Outcome) -> None:
@@ -30,7 +32,9 @@ def show_outcome(outcome: Outcome) -> None:
         say()
         say_table(standings, list(standings[0]))
     _show_sample(release)
-    say(manifest.reach.sentence())
+    say(manifest.reach.sentence(manifest.settings["top"]))
+    if doubt := _DOUBTS.get(compare(manifest).finding):
+        say(f"On test data, these lists are {doubt} than the most popular items.")
     current = _near(outcome.folder.parents[1] / "current")
     done = "Published" if outcome.new_release else "Nothing has changed. Still current:"
     say(f"{done} {release.id} in {current}")

@@ -57,6 +57,10 @@ class Verdict(BaseModel):
     gain_over_popular: Figure | None
     """The ranker's test nDCG less the popular list's, user by user."""
 
+    def won_by(self, model: str) -> str:
+        roles = {"lists": self.ranker, "ratings": self.rating_model}
+        return ", ".join(role for role, winner in roles.items() if winner == model)
+
     def figure(self, model: str | None, part: str, metric: str) -> Figure | None:
         return self.metrics.get(model or "", {}).get(part, {}).get(metric)
 

@@ -8,6 +8,9 @@ from pydantic import BaseModel
 
 from recsys.lists.server import Server
 
+_SAME_FOR_ALL = ["popular", "baseline", "trending"]
+_NEARLY_ALL = 0.95
+
 
 class Reach(BaseModel):
     users: int
@@ -17,6 +20,7 @@ class Reach(BaseModel):
     recommendable_items: int
     """Items that the ranker knows and the rules allow."""
     rows: int = 0
+    personal_rows: int = 0
 
     @classmethod
     def of(cls, server: Server) -> "Reach":
@@ -27,14 +31,27 @@ class Reach(BaseModel):
     def counting(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """Pass the batches of lists through, and count them."""
         for batch in batches:
-            firsts = batch["source"].filter(pc.equal(batch["rank"], 1)).cast(pa.string())
-            shared = pc.is_in(firsts, pa.array(["popular", "baseline", "trending"]))
-            self.personal_users += len(firsts) - (pc.sum(shared).as_py() or 0)
+            personal = pc.invert(pc.is_in(batch["source"], pa.array(_SAME_FOR_ALL)))
+            self.personal_rows += pc.sum(personal, min_count=0).as_py()
+            firsts = personal.filter(pc.equal(batch["rank"], 1))
+            self.personal_users += pc.sum(firsts, min_count=0).as_py()
             self.rows += len(batch)
             yield batch
 
-    def sentence(self) -> str:
-        return (
+    @property
+    def mean_length(self) -> float:
+        return self.rows / self.users
+
+    def sentence(self, top: int) -> str:
+        text = (
             f"{self.personal_users / self.users:.1%} of users have a personal list, and "
             f"{self.recommendable_items / self.items:.1%} of items can be recommended."
         )
+        if 0 < self.personal_rows < _NEARLY_ALL * self.rows:
+            text += f" {1 - self.personal_rows / self.rows:.0%} of rows come from the popular list."
+        if self.mean_length < _NEARLY_ALL * top:
+            text += (
+                f" Lists average {self.mean_length:.1f} items of {top}, as the rules and the "
+                "catalogue leave no more."
+            )
+        return text

@@ -17,6 +17,7 @@ from recsys.section import Section
 _BEYOND_NOISE = 3
 # With very many users, a drop can be certain and still too small to matter.
 _LEAST_DROP = {CHOICE_METRIC: 0.05, "rmse": 0.02}
+_LEAST_STOCK_LEFT = 0.1
 
 
 class PublishSettings(Section):
@@ -37,6 +38,8 @@ def objections(new: Findings, current: Manifest | None, settings: PublishSetting
         found += (reason + whole for reason in shrinkage(new.input, current.input, settings))
     elif current and new.shares_source_with(current):
         found += shrinkage(new.input, current.input, settings)
+    if current:
+        found += _emptied_stock(new, current, settings)
     if current and new.is_comparable_with(current) and new.kind == "full":
         found += _decline(new, current)
     return found
@@ -64,6 +67,21 @@ def shrinkage(new: Profile, old: Profile, settings: PublishSettings) -> Iterator
             return
     if old.has_ratings and not new.has_ratings:
         yield "the source has lost all its rating values"
+
+
+def _emptied_stock(new: Findings, current: Manifest, settings: PublishSettings) -> Iterator[str]:
+    """Stock comes and goes, but not nearly all at once: that is a table which was half loaded."""
+    now, before = new.reach, current.reach
+    if (
+        new.settings["rules"]["allowed_items"]
+        and all(new.settings[name] == current.settings[name] for name in ("rules", "top"))
+        and now.recommendable_items < _LEAST_STOCK_LEFT * before.recommendable_items
+        and now.mean_length < (1 - settings.max_shrink) * before.mean_length
+    ):
+        yield (
+            f"the allowed items fell from {before.recommendable_items:,} to "
+            f"{now.recommendable_items:,}, which cannot fill the lists"
+        )
 
 
 def _decline(new: Findings, current: Manifest) -> Iterator[str]:

@@ -37,10 +37,9 @@ class Training(Verdict):
             "test RMSE": ("test", "rmse"),
             "coverage": ("test", "coverage"),
         }
-        roles = {"lists": self.ranker, "ratings": self.rating_model}
         rows = []
         for model in self.metrics:
-            row = {"model": model, "publishes": ", ".join(r for r in roles if roles[r] == model)}
+            row = {"model": model, "publishes": self.won_by(model)}
             for column, (part, metric) in columns.items():
                 figure = self.figure(model, part, metric)
                 row[column] = f"{figure.value:.3f}" if figure else ""

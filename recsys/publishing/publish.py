@@ -38,8 +38,8 @@ def publish(
     files: Mapping[str, Path],
     findings: Findings,
     settings: PublishSettings,
-    force: bool,
-    inspect: Callable[[Path], Inspection],
+    force: bool = False,
+    inspect: Callable[[Path], Inspection] = inspect_whole,
 ) -> tuple[Release, bool]:
     """`files` are copied in by name. Returns the current release, and whether it is new."""
     current = shelf.current()

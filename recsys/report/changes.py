@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recsys.evaluation.gain import margin
 from recsys.publishing.manifest import Manifest
 from recsys.publishing.release import Release
-from recsys.report.verdict import margin
 from recsys.report.wording import count, flattened, setting, share
 
 # Users next to each other share a row group, so a few runs of them are quick to read.

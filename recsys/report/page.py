@@ -1,8 +1,9 @@
 """Gathering what each section of the page shows."""
 
+from recsys.evaluation import gain
 from recsys.lists.server import Server
 from recsys.publishing.release import Release
-from recsys.report import changes, glossary, verdict
+from recsys.report import changes, glossary
 from recsys.report.boards import boards
 from recsys.report.charts import learning_curves
 from recsys.report.plots import Axis
@@ -29,10 +30,10 @@ def render(
         k=manifest.k,
         metrics=glossary.metrics(manifest.k),
         describe=glossary.describe,
-        margin=verdict.margin,
+        margin=gain.margin,
         axis=Axis,
-        fewest_users=verdict.FEWEST_USERS,
-        comparison=verdict.compare(manifest),
+        fewest_users=gain.FEWEST_USERS,
+        comparison=gain.compare(manifest),
         changes=previous and changes.since(previous, release, data.users.ids),
         data_plots=data_plots(shape, row),
         boards=boards(release),

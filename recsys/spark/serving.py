@@ -76,7 +76,7 @@ def write_tables(cluster: Cluster, stored: StoredServer, top: int, output: Path)
     write_parquet([server.popular_list(top)], output / POPULAR)
     for table in (RECOMMENDATIONS, SIMILAR_ITEMS):
         remove_unfinished(output / table)
-    summed = ("users", "personal_users", "rows")
+    summed = ("users", "personal_users", "rows", "personal_rows")
     sums = {name: sum(getattr(reach, name) for reach in reaches) for name in summed}
     return reaches[0].model_copy(update=sums)
 

@@ -1,5 +1,6 @@
 import json
 import sys
+from importlib.metadata import version
 
 import pandas as pd
 import pytest
@@ -44,6 +45,10 @@ def test_recommend_gives_the_published_list_with_no_heavy_import(published):
     assert [row["item"] for row in answer["items"]] == rows["item"].tolist()
     assert not {"prefect", "numba", "pandas"} & imports_of(published, "recommend", "U042")
     assert not {"prefect", "numpy", "pydantic", "pyarrow"} & imports_of(published, "--help")
+
+
+def test_the_version_is_the_installed_one(shop):
+    assert shop.command("--version").stdout == f"recsys {version('recsys')}\n"
 
 
 def test_recommend_serves_files_of_users_strangers_and_new_people(published, tmp_path):

@@ -13,6 +13,7 @@ from recsys.lists.maker import ListMaker
 from recsys.lists.server import Server
 from recsys.models.ials import ImplicitAls
 from recsys.publishing.contract import COLUMNS, breaches
+from recsys.publishing.release import Release
 from recsys.workspace import Workspace
 from tests.flows.shop import RATINGS, WORLD, Shop, computed
 
@@ -249,6 +250,19 @@ def test_the_gate_knows_a_source_after_a_move_and_under_a_new_date(tmp_path, pre
         shop.run(source=shop.ratings.rename(shop.folder / "orders-2027-01-01.csv"))
     shop.export(RATINGS[:2000])
     assert shop.run().new_release
+
+
+def test_stock_may_halve_but_a_nearly_empty_stock_table_is_held(shop):
+    def run(in_stock, force=False):
+        (stock := shop.folder / "stock.txt").write_text(",".join(ids[:in_stock]))
+        return shop.run(force, rules={"allowed_items": stock})
+
+    ids = WORLD.ratings.items.ids.to_pylist()
+    assert run(100).new_release and run(50).new_release
+    with pytest.raises(HeldError, match="allowed items fell from 50 to 3"):
+        run(3)
+    manifest = Release(run(3, force=True).folder).manifest
+    assert "items of 25, as the rules" in manifest.reach.sentence(25)
 
 
 def test_a_damaged_current_release_still_guards_against_a_shrunken_source(shop):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from recsys.evaluation.gain import ratio
 from recsys.evaluation.leaderboard import Figure
 from recsys.evaluation.measure import Measure
-from recsys.report.verdict import ratio
 from tests.report.releases import html_of, released, rendered, words
 
 

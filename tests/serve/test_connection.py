@@ -66,7 +66,10 @@ def test_the_python_example_in_the_docs_runs_and_runs_again(site):
     [example] = examples("scheduling.md", "python")
     (site.folder / "nightly.toml").write_text('source = "ratings.csv"\nmodels = "popular"')
     after = "import os; assert 'PREFECT_API_URL' not in os.environ"
-    done = site.command("-P", "-c", example + example + after, program=(sys.executable,))
+    # The second time inside an event loop, as in a notebook.
+    looped = f"import asyncio\nasync def cell(): exec({example!r})\nasyncio.run(cell())\n"
+    done = site.command("-P", "-c", example + looped + after, program=(sys.executable,))
     release = site.current.resolve().name
     assert done.stdout.splitlines() == [f"{release} popular"] * 2
     assert "Traceback" not in done.stderr
+    assert "never awaited" not in done.stderr
