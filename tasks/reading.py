@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from recsys.data import files
@@ -72,11 +73,15 @@ def fetch(settings: Settings) -> Inputs:
 
 def read(inputs: Inputs, settings: Settings, engine: Engine) -> Data:
     """Each source is converted by itself, so that a new catalogue rereads no ratings."""
-    how, rejects, notes = settings.input, current_run().workspace.rejects, []
+    how, rejects = settings.input, current_run().workspace.rejects
+    notes: dict[str, list[str]] = {}
 
     def attributes(role: str) -> Folder | None:
-        is_used = inputs.by_role[role] and (role == "items" or engine.reads_user_info)
-        return describe(role, inputs.by_role[role], how) if is_used else None
+        if not inputs.by_role[role] or not (role == "items" or engine.reads_user_info):
+            return None
+        described = describe(role, inputs.by_role[role], how)
+        notes[role] = described[_SUMMARY].read_json()
+        return described
 
     def ratings(items: Folder | None) -> Folder:
         rejects.unlink(missing_ok=True)
@@ -94,11 +99,11 @@ def read(inputs: Inputs, settings: Settings, engine: Engine) -> Data:
     def do_without(role: str, error: InputError) -> None:
         if getattr(settings, role) is not None:
             raise error
-        notes.append(f"{Path(inputs.by_role[role][0][0]).name} is not used. {error}")
+        notes[role] = [f"{Path(inputs.by_role[role][0][0]).name} is not used. {error}"]
 
     converted, joined = read_together(attributes, ratings, together, do_without)
     summary = ReadSummary.model_validate(converted[_SUMMARY].read_json())
-    summary.lines += joined[_SUMMARY].read_json() + notes
+    summary.lines += [*chain(*notes.values()), *joined[_SUMMARY].read_json()]
     for line in summary.lines:
         log.info("%s", line)
     return Data(joined, Profile.model_validate(joined[_PROFILE].read_json()), summary)
@@ -125,8 +130,10 @@ def describe(output: Path, role: str, sources: UserFiles, how: InputSettings) ->
     """Read a catalogue or a user file into Parquet."""
     from recsys.io.attributes import read_catalogue, read_user_info
 
+    notes: list[str] = []
     with unchanging(sources) as paths:
-        found = (read_catalogue if role == "items" else read_user_info)(paths, how)
+        found = (read_catalogue if role == "items" else read_user_info)(paths, how, notes)
+    write_json(output / _SUMMARY, notes)
     files.write_attributes(found.folded() if how.fold_variants else found, output / _ATTRIBUTES)
     if found.has("parent") and how.fold_variants:
         parents = Attributes.from_columns(id=found.table["id"], parent=found.table["parent"])

@@ -109,11 +109,13 @@ def apply_rules(
     engine: Engine,
 ) -> None:
     """Work out which items may be listed, and which may not be listed together."""
-    from recsys.io.ids import read_ids
+    from recsys.io.ids import read_item_list
 
     with unchanging(allowed) as stock, unchanging(blocked) as banned:
-        ids = [read_ids(paths, "item") if paths else None for paths in (stock, banned)]
-    storage.save(Rules.resolve(settings, engine.outline(data), *ids), output / RULES)
+        allowed_ids = read_item_list(stock, "allow") if stock else None
+        blocked_ids = read_item_list(banned, "block") if banned else None
+    rules = Rules.resolve(settings, engine.outline(data), allowed_ids, blocked_ids)
+    storage.save(rules, output / RULES)
 
 
 @stage("recommend")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from recsys.arrays import UNKNOWN, Codes
+from recsys.arrays import UNKNOWN, Bools, Codes
 from recsys.data.vocabulary import Vocabulary
 
 SCHEMA = pa.schema(
@@ -24,6 +24,8 @@ SCHEMA = pa.schema(
         "tags": pa.list_(pa.string()),  # other columns, each as "brand=Acme" or "age=25-34"
     }
 )
+UNPUBLISHED = "unpublished"
+"""The tag of a draft, archived or private item. No column gives it, as it has no `=`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,12 @@ class Attributes:
 
     def has(self, column: str) -> bool:
         return bool(self.table[column].null_count < len(self))
+
+    def unpublished(self) -> Bools:
+        tags, marked = self.table["tags"].combine_chunks(), np.zeros(len(self), bool)
+        rows = pc.list_parent_indices(tags).filter(pc.equal(tags.flatten(), UNPUBLISHED))
+        marked[rows.to_numpy()] = True
+        return marked
 
     def aligned(self, vocabulary: Vocabulary) -> Attributes:
         """One row for each code of the vocabulary."""

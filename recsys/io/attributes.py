@@ -6,21 +6,31 @@ import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.attributes import SCHEMA, Attributes
+from recsys.data.attributes import SCHEMA, UNPUBLISHED, Attributes
 from recsys.errors import InputError
 from recsys.io import columns as names
+from recsys.io.availability import are_unpublished, status_columns
 from recsys.io.batches import Batch, read_rows
 from recsys.io.columns import Roles, column_named, key, no_such_column
-from recsys.io.labels import as_categories, as_labels, as_tags, flag_labels, is_flag, may_be_tag
+from recsys.io.labels import (
+    as_categories,
+    as_labels,
+    as_tags,
+    flag_labels,
+    is_flag,
+    may_be_tag,
+    with_label,
+)
 from recsys.io.layouts import named_by_layout
 from recsys.io.opening import Source, names_of, open_table
 from recsys.io.settings import InputSettings, UserInfoSettings
+from recsys.io.summary import listed
 from recsys.io.table import Cells, Table
 from recsys.io.texts import (
     are_floats,
@@ -28,9 +38,17 @@ from recsys.io.texts import (
     as_text,
     flags,
     matching,
-    names_no_parent,
     says_total,
     tidy,
+)
+from recsys.io.variants import (
+    BY_ID,
+    BY_SKU,
+    first_of_each,
+    inherited,
+    named_by_parent,
+    parents_by_id,
+    with_parents,
 )
 
 TEXT_CHARACTERS = 1000
@@ -41,24 +59,32 @@ _MORE_TEXT = ("shortdescription", "bodyhtml", "feature", "features", "keywords",
 _MAIN_CATEGORY = ("maincategory", "maincat")
 _MOST_TAGS = 40
 _TAG = "tag:"
-_BY_ID, _BY_SKU = "by id", "by sku"
+_STATUS = "status:"
 _SHOPIFY_ID, _SHOPIFY_PARENT = "Variant SKU", "Handle"
 _ENTITY = re.compile(r"&#?\w{1,32};")
 
 
-def read_catalogue(sources: Sequence[Source], settings: InputSettings) -> Attributes:
-    """One row for each item, and one for each parent that has no row of its own."""
+def read_catalogue(
+    sources: Sequence[Source], settings: InputSettings, notes: list[str] | None = None
+) -> Attributes:
+    """One row for each item, and one for each parent that has no row of its own.
+
+    How each source was read is said in `notes`.
+    """
     named = {role: getattr(settings.catalogue, role) for role in names.CATALOGUE}
     roles = Roles(names.CATALOGUE, ("id",), named, "input.catalogue")
-    table = _read(sources, roles, settings.catalogue, settings.item, settings.max_rejected)
-    return Attributes(_with_parents(table) if Attributes(table).has("parent") else table)
+    rows = _read(sources, roles, settings.catalogue, settings.item, settings.max_rejected, notes)
+    return with_parents(_as_attributes(rows, settings.catalogue))
 
 
-def read_user_info(sources: Sequence[Source], settings: InputSettings) -> Attributes:
+def read_user_info(
+    sources: Sequence[Source], settings: InputSettings, notes: list[str] | None = None
+) -> Attributes:
     roles = Roles(names.USER_INFO, ("id",), {"id": settings.user_info.id}, "input.user_info")
-    return Attributes(
-        _read(sources, roles, settings.user_info, settings.user, settings.max_rejected)
-    )
+    rows = _read(sources, roles, settings.user_info, settings.user, settings.max_rejected, notes)
+    if settings.lowercase_users:
+        rows = rows.set_column(rows.column_names.index("id"), "id", pc.utf8_lower(rows["id"]))
+    return _as_attributes(rows, settings.user_info)
 
 
 @dataclass(frozen=True)
@@ -73,6 +99,7 @@ class _Plan:
     text: list[str]
     tags: list[str]
     float_ids: list[str]
+    status: list[str]
 
     @classmethod
     def of(cls, table: Table, roles: Roles, settings: UserInfoSettings) -> _Plan:
@@ -83,8 +110,8 @@ class _Plan:
             found["parent"] = _SHOPIFY_PARENT
         by_id, by_sku = (column_named(name, table.columns) for name in ("id", "sku"))
         if "parent" in found and by_id and by_sku:
-            found[_BY_ID] = by_id
-            found[_BY_SKU] = by_id if key(found["parent"]).endswith("id") else by_sku
+            found[BY_ID] = by_id
+            found[BY_SKU] = by_id if key(found["parent"]).endswith("id") else by_sku
         free = [name for name in table.columns if name not in found.values()]
 
         def chosen(setting: str, usual: list[str]) -> list[str]:
@@ -109,18 +136,26 @@ class _Plan:
         tags = chosen("tags", [name for name in rest if name not in genres])
         ids = table.sample([found[role] for role in ("id", "parent") if role in found])
         floats = [name for name in ids.column_names if are_floats(ids[name])]
-        return cls(table, roles, settings, found, main, genres, text, tags, floats)
+        status = status_columns(table.columns) if "title" in roles.usual else []
+        return cls(table, roles, settings, found, main, genres, text, tags, floats, status)
 
     @property
     def columns(self) -> list[str]:
         used = [*self.found.values(), *self.main_category, *self.genres, *self.text, *self.tags]
-        return list(dict.fromkeys(used))
+        return list(dict.fromkeys(used + self.status))
+
+    def described(self) -> str:
+        used = {role: [self.found[role]] if role in self.found else [] for role in self.roles.usual}
+        used["categories"] = used.get("categories", []) + self.main_category + self.genres
+        used |= {"text": self.text, "any tags": self.tags}
+        origins = "; ".join(f"{role} from {listed(own, 4)}" for role, own in used.items() if own)
+        return f"Read {Path(self.table.name).name} as {self.table.form}: {origins}."
 
     def revised(self, table: Table, chunk: Any) -> _Plan:
         return replace(self.of(table, self.roles, self.settings), float_ids=self.float_ids)
 
     def convert(self, cells: Cells) -> Batch:
-        ids = {self.found.get(role) for role in ("id", "parent", _BY_ID, _BY_SKU)}
+        ids = {self.found.get(role) for role in ("id", "parent", BY_ID, BY_SKU)}
         text = {name: as_text(cells.table[name]) for name in self.columns if name not in ids}
         for name in filter(None, ids):
             text[name] = as_id_text(cells.table[name], name in self.float_ids)
@@ -142,8 +177,12 @@ class _Plan:
         for name in self.tags:
             short = pc.less(pc.binary_length(text[name]), 200)
             rows[_TAG + name] = _unescaped(pc.if_else(short, text[name], None))
-        batch = pa.record_batch(rows).filter(rows["id"].is_valid())
-        return Batch(batch, cells.n_lines, None, cells.rejects)
+        rows |= {_STATUS + name: text[name] for name in self.status}
+        is_used = rows["id"].is_valid()
+        if self.found.get("parent") == _SHOPIFY_PARENT and "title" in rows:
+            # The row that describes a product need not have a SKU.
+            is_used = pc.or_(is_used, pc.and_(rows["title"].is_valid(), rows["parent"].is_valid()))
+        return Batch(pa.record_batch(rows).filter(is_used), cells.n_lines, None, cells.rejects)
 
 
 def _read(
@@ -152,6 +191,7 @@ def _read(
     settings: UserInfoSettings,
     id_in_ratings: str | None,
     max_rejected: float,
+    notes: list[str] | None,
 ) -> pa.Table:
     parts: list[pa.Table] = []
     for source, name in zip(sources, names_of(sources), strict=True):
@@ -161,50 +201,44 @@ def _read(
             table, likely if "id" in likely.where_present(table).named else roles, settings
         )
         parts += map(pa.table, read_rows(plan, max_rejected))
-    if not sum(map(len, parts)):
+        if notes is not None:
+            notes.append(plan.described())
+    if all(part["id"].null_count == len(part) for part in parts):
         raise InputError(f"{names_of(sources)[0]} has no rows. Export it again.")
+    return pa.concat_tables(parts, promote_options="default")
 
-    whole = _first_of_each(pa.concat_tables(parts, promote_options="default"))
+
+def _as_attributes(rows: pa.Table, settings: UserInfoSettings) -> Attributes:
+    whole = first_of_each(named_by_parent(rows))
     last = whole.slice(max(len(whole) - 1, 0))
     is_untitled = "title" not in last.column_names or last["title"].null_count
     if is_untitled and says_total(last["id"]).any():
         whole = whole.slice(0, len(whole) - 1)
-    if _BY_ID in whole.column_names:
-        whole = _parents_by_id(whole)
+    if BY_ID in whole.column_names:
+        whole = parents_by_id(whole)
+    whole = _with_status(whole)
+    if "parent" in whole.column_names:
+        whole = inherited(whole)
     given = {name: whole[name] for name in SCHEMA.names if name in whole.column_names}
     others = {
-        name.removeprefix(_TAG): whole[name] for name in whole.column_names if name not in given
+        name.removeprefix(_TAG): whole[name] for name in whole.column_names if name.startswith(_TAG)
     }
     if "categories" in given:
         given["categories"] = as_categories(given["categories"].combine_chunks())
-    if (tags := as_tags(others, all_are_wanted=settings.tags is not None)) is not None:
-        given["tags"] = tags
-    return Attributes.from_columns(**given).table
+    tags = as_tags(others, all_are_wanted=settings.tags is not None)
+    given["tags"] = pa.nulls(len(whole), SCHEMA.field("tags").type) if tags is None else tags
+    if UNPUBLISHED in whole.column_names and (marked := flags(whole[UNPUBLISHED])).any():
+        given["tags"] = with_label(given["tags"], UNPUBLISHED, marked)
+    return Attributes.from_columns(**given)
 
 
-def _first_of_each(table: pa.Table) -> pa.Table:
-    codes = table["id"].combine_chunks().dictionary_encode().indices.to_numpy()
-    is_first = np.diff(np.maximum.accumulate(codes), prepend=-1) > 0
-    return table if is_first.all() else table.filter(is_first)
-
-
-def _parents_by_id(table: pa.Table) -> pa.Table:
-    """A shop with both ids and SKUs may name a parent by either; WooCommerce writes `id:11`."""
-    written, by_id, by_sku = (table[name].combine_chunks() for name in ("parent", _BY_ID, _BY_SKU))
-    spellings = pc.binary_join_element_wise("id:", by_id, ""), by_sku, by_id
-    row = pc.coalesce(*(pc.index_in(written, known, skip_nulls=True) for known in spellings))
-    parent = pc.coalesce(table["id"].take(row).combine_chunks(), written)
-    return table.drop_columns([_BY_ID, _BY_SKU, "parent"]).append_column("parent", parent)
-
-
-def _with_parents(table: pa.Table) -> pa.Table:
-    """A parent that has no row takes that of its first variant. A parent of 0 is none."""
-    parent = table["parent"].combine_chunks()
-    is_none = pc.and_(names_no_parent(parent), pc.invert(pc.is_in(parent, table["id"])))
-    parent = pc.if_else(is_none, None, parent)
-    table = table.set_column(SCHEMA.get_field_index("parent"), "parent", parent)
-    stand_ins = table.set_column(0, "id", parent).filter(flags(parent.is_valid()))
-    return _first_of_each(pa.concat_tables([table, stand_ins]))
+def _with_status(table: pa.Table) -> pa.Table:
+    """One column in place of those that may tell which items are unpublished."""
+    columns = [name for name in table.column_names if name.startswith(_STATUS)]
+    if not columns:
+        return table
+    said = (are_unpublished(name.removeprefix(_STATUS), table[name]) for name in columns)
+    return table.drop_columns(columns).append_column(UNPUBLISHED, pc.coalesce(*said))
 
 
 def _unescaped(text: pa.StringArray) -> pa.StringArray:

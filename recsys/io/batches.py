@@ -1,7 +1,7 @@
 """Reading a table on several threads: one reads or inflates, and others parse."""
 
 import logging
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -37,6 +37,8 @@ class Batch:
     n_filtered: int = 0
     variants: list[pa.Table] = field(default_factory=list)
     """The `id, parent` of those that its rows were folded from."""
+    without_id: Counter[str] = field(default_factory=Counter)
+    """Those of the filtered rows that are order lines with no user or no item, by reason."""
 
     @property
     def n_read(self) -> int:

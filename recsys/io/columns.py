@@ -72,6 +72,8 @@ CATALOGUE = {
 }
 USER_INFO = {"id": (*RATINGS["user"][:1], frozenset(["id"]), *RATINGS["user"][1:])}
 
+_OF_ORDERS = "lineitemsku lineitemquantity quantityrefund orderid ordernumber orderno invoiceno"
+
 # Beside these, the name means something else: what a parcel weighs, or the day of the month.
 _NOT_BESIDE = {"weight": re.compile("price|shipping|^sku$"), "day": re.compile("^month$")}
 _REMARK = r"\((utc|\d+ ?(-|to) ?\d+|out of \d+)\)$"
@@ -81,6 +83,11 @@ def key(name: str) -> str:
     """`User-ID`, `userId` and `user_id` are one name. So is a repeat that was numbered."""
     plain = unicodedata.normalize("NFKC", name[:200]).casefold()
     return re.sub(rf" \(\d+\)$|{_REMARK}|[\W_]", "", plain)
+
+
+def are_of_orders(columns: Sequence[str]) -> bool:
+    """Whether these are the columns of a shop's export of its orders."""
+    return not set(_OF_ORDERS.split()).isdisjoint(map(key, columns))
 
 
 def distinct(names: Sequence[str]) -> tuple[str, ...]:

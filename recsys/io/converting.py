@@ -32,12 +32,13 @@ def convert_sources(settings: Settings, output: Path) -> dict[str, int]:
     sources = locate(settings, Workspace(settings.workspace).downloads, _no_secrets)
     _check_output(output, sources.ratings + sources.items)
     folds = settings.items is not None and settings.input.fold_variants
-    catalogue = read_catalogue(sources.items, settings.input) if folds else None
+    notes: list[str] = []
+    catalogue = read_catalogue(sources.items, settings.input, notes) if folds else None
     rejects = output.with_name(f"{output.stem}.rejects.csv")
     _check_output(rejects, sources.ratings + sources.items)
     rejects.unlink(missing_ok=True)  # an earlier run's would pass for this one's
     reading = read_ratings(sources.ratings, settings.input, rejects, catalogue)
-    for line in reading.summary.lines:
+    for line in reading.summary.lines + notes:
         log.info("%s", line)
     with replacing(output) as unfinished:
         write_ratings(reading.data, unfinished)

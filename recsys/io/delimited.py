@@ -18,9 +18,9 @@ from recsys.io import streams
 from recsys.io.columns import Roles
 from recsys.io.header import find_header, named_row
 from recsys.io.quotes import PLAIN_QUOTE, QUOTE, find_rows
-from recsys.io.rejects import WRONG_WIDTH
+from recsys.io.rejects import TOO_FEW_CELLS, TOO_MANY_CELLS, UNFINISHED
 from recsys.io.settings import FormSettings
-from recsys.io.streams import Bytes, TextFile
+from recsys.io.streams import CR, LF, Bytes, TextFile
 from recsys.io.table import SHOWN_CHARACTERS, Cells, Reject, Table
 from recsys.io.texts import decoded
 
@@ -28,6 +28,11 @@ _USUAL_SEPARATORS = (",", "\t", ";", "|", "::", " ")
 _STAND_IN = "\x1f"  # for a separator that is not one byte
 _SAMPLE_LINES = 300
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?')
+_FOOTER = re.compile(
+    r"(?i)\W*((grand |sub-?)?totals?|sum|count|end|eof|rows|records)(?![\w@.-])"
+    r"|\W*\d[\d,.]* (row|record|line|result|item)s?\b"
+    r"|[^\s,;|]+( [^\s,;|]+){2,}\s*$"  # a sentence
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,21 +70,24 @@ class Delimited(Table):
             return Cells(table, n_rows)
         starts = np.arange(n_rows + 1) if starts is None else starts
         rejects = [
-            Reject(int(starts[row]), WRONG_WIDTH, self._as_written(line))
-            for row, line in ragged.items()
+            Reject(int(starts[row]), reason, self._as_written(line))
+            for row, (reason, line) in ragged.items()
             if line.strip(f' \t\0\x1a"{separator}')
         ]
+        if rejects and text[-1] not in (LF, CR):
+            rejects = _with_unfinished_marked(rejects, text.tobytes(), int(starts[-2]))
         line = np.delete(starts[:-1], np.fromiter(ragged, np.int64))
         return Cells(table, int(starts[-1]), line, rejects)
 
     def _split(
         self, text: Bytes | bytes, columns: Sequence[str], separator: str, lenient: bool
-    ) -> tuple[pa.Table, dict[int, str]]:
+    ) -> tuple[pa.Table, dict[int, tuple[str, str]]]:
         """Every cell stays bytes, so that 007, NA and 1e5 stay as they are written."""
         ragged = {}
 
         def set_aside(row: arrow_csv.InvalidRow) -> str:
-            ragged[row.number - 1] = row.text[:SHOWN_CHARACTERS]
+            reason = TOO_FEW_CELLS if row.actual_columns < row.expected_columns else TOO_MANY_CELLS
+            ragged[row.number - 1] = reason, row.text[:SHOWN_CHARACTERS]
             return "skip"
 
         table = arrow_csv.read_csv(
@@ -140,6 +148,18 @@ def open_delimited(file: TextFile, head: bytes, settings: FormSettings, roles: R
         backslashes=backslashes,
         header_bytes=sum(map(len, raw_lines[:header_lines])),
     )
+
+
+def _with_unfinished_marked(rejects: list[Reject], text: bytes, last_line: int) -> list[Reject]:
+    """For text with no final line break: its last row is cut if it is short and is no footer."""
+    before, unclosed, after = text.rpartition(bytes([PLAIN_QUOTE]))
+    # A row that is cut inside a quoted cell begins at that cell's line, not at the last.
+    opened = before.count(LF) if unclosed and QUOTE not in after.replace(b'""', b"") else None
+    for at, (line, reason, written) in enumerate(rejects):
+        is_last = line == opened or (line == last_line and not _FOOTER.match(written))
+        if is_last and reason == TOO_FEW_CELLS:
+            return [*rejects[:at], Reject(line, UNFINISHED, written)]
+    return rejects
 
 
 def _separator(lines: list[str], roles: Roles) -> str:

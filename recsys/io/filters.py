@@ -94,7 +94,8 @@ class Filters:
             for name, values in (rules or {}).items():
                 if column := column_named(name, table.columns) or found.get(name):
                     named.add(name)
-                    is_id = column in were_floats
+                    in_any_case = settings.lowercase_users and column == found.get("user")
+                    is_id = column in were_floats and not in_any_case
                     yield Match(column, values, negated, is_id, were_floats.get(column, False))
 
         unwanted = [*given(settings.keep, negated=True), *given(settings.drop)]

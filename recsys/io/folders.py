@@ -1,6 +1,7 @@
 """Which files of a folder hold ratings, titles or users, judged by their names alone."""
 
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Iterable
@@ -28,6 +29,8 @@ _USERS = re.compile(r"u\.user|(bx[-_])?(users|customers|customers_export(_\d+)?|
 _USUAL_RATINGS = re.compile(
     r"u\.data|user_artists|.*(rating|review|orders|purchases|interactions|events|clicks|plays)"
 )
+
+log = logging.getLogger("recsys")
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,14 @@ def sort_out(files: list[Path]) -> Located:
                 f"{first} and {path.name} may be one table saved twice, whose rows would count "
                 "twice. Name the file to read, or name each as a source."
             )
-    return _with_companions(ratings, files) if ratings else Located(tuple(files))
+    found = _with_companions(ratings, files) if ratings else Located(tuple(files))
+    for path in in_order(set(files) - {*found.ratings, *found.items, *found.user_info}):
+        log.info(
+            "%s is not used, as no file of ratings has its category. To use it, name it with "
+            "--items.",
+            path.name,
+        )
+    return found
 
 
 def with_neighbours(ratings: list[Path]) -> Located:

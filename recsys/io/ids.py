@@ -1,8 +1,9 @@
 """Reading a list of ids: the users to recommend for, or the items to allow or block."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -10,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
+from recsys.io.availability import are_out_of_stock, stock_columns
 from recsys.io.columns import RATINGS, Roles, key
 from recsys.io.opening import Source, names_of, open_table
 from recsys.io.rejects import Rejects
 from recsys.io.settings import FormSettings
-from recsys.io.summary import listed
+from recsys.io.summary import counted, listed
 from recsys.io.table import Table
 from recsys.io.texts import are_floats, as_id_text, as_text, flags, matching, says_total
 
@@ -27,18 +29,62 @@ _VARYING = r"^\S+@\S+$|^[\dA-Z-]{10,}$|^[\da-f-]{16,}$|\d+"
 
 def read_ids(sources: Sequence[Source], kind: Literal["user", "item"]) -> pa.LargeStringArray:
     """In file order, from a column, a table with such a column, or a line of ids with commas."""
-    others = ["id", "ids", f"{kind}s", f"{kind}ids", "parentasin", "variantsku"]
-    roles = Roles({kind: (*RATINGS[kind], frozenset(others))}, (kind,), is_list=True)
     parts = [
-        _ids_of(open_table(source, name, FormSettings(), roles), roles, kind)
-        for source, name in zip(sources, names_of(sources), strict=True)
+        _ids_among(_filled_rows(table, [column])[column].combine_chunks(), table, kind)
+        for table, column in _lists(sources, kind)
     ]
+    return _joined(parts)
+
+
+def read_item_list(
+    sources: Sequence[Source], verb: Literal["allow", "block"]
+) -> pa.LargeStringArray:
+    """Like `read_ids`, with a line on each source. What is out of stock is not allowed."""
+    parts, n_rows = [], 0
+    for table, column in _lists(sources, "item"):
+        stock = stock_columns(
+            [name for name in table.columns if name != column and verb == "allow"]
+        )
+        rows = _filled_rows(table, [column, *stock])
+        out = are_out_of_stock(rows.select(stock)) if stock else np.zeros(len(rows), bool)
+        parts.append(_ids_among(rows[column].filter(~out).combine_chunks(), table, "item"))
+        n_rows += len(parts[-1]) + int(out.sum())
+        log.info(
+            "Read %s to %s from %s%s%s.",
+            counted(len(parts[-1]), "id"),
+            verb,
+            Path(table.name).name,
+            f", column {listed([column])}" * (len(table.columns) > 1 and table.has_names),
+            f", less {counted(out.sum(), 'row')} out of stock by {listed(stock)}" * bool(stock),
+        )
+    ids = _joined(parts)
+    if verb == "allow" and not len(ids):
+        why = "every row is out of stock" if n_rows else "it has no rows"
+        raise InputError(
+            f"`rules.allowed_items` ({Path(table.name).name}) allows nothing: {why}. Check the "
+            "file or the query, or remove the setting to allow every item."
+        )
+    return ids
+
+
+def _roles(kind: str) -> Roles:
+    others = ["id", "ids", f"{kind}s", f"{kind}ids", "parentasin", "variantsku"]
+    return Roles({kind: (*RATINGS[kind], frozenset(others))}, (kind,), is_list=True)
+
+
+def _lists(sources: Sequence[Source], kind: str) -> Iterator[tuple[Table, str]]:
+    """Each source, and its column of ids."""
+    for source, name in zip(sources, names_of(sources), strict=True):
+        table = open_table(source, name, FormSettings(), _roles(kind))
+        yield table, _id_column(table, _roles(kind), kind)
+
+
+def _joined(parts: list[pa.StringArray]) -> pa.LargeStringArray:
     return pa.concat_arrays(parts).cast(pa.large_string()).drop_null()
 
 
-def _ids_of(table: Table, roles: Roles, kind: str) -> pa.StringArray:
-    lines = _filled_cells(table, _id_column(table, roles, kind))
-    header = None if table.has_names else _usual_header(lines, roles, kind)
+def _ids_among(lines: pa.StringArray, table: Table, kind: str) -> pa.StringArray:
+    header = None if table.has_names else _usual_header(lines, _roles(kind), kind)
     if header is not None:
         lines = lines[header + 1 :].filter(pc.not_equal(lines[header + 1 :], lines[header]))
     end = len(lines) - int(says_total(lines[-1:]).any())
@@ -71,15 +117,18 @@ def _id_column(table: Table, roles: Roles, kind: str) -> str:
     return (filled or table.columns)[0]
 
 
-def _filled_cells(table: Table, column: str) -> pa.StringArray:
+def _filled_rows(table: Table, columns: list[str]) -> pa.Table:
+    """As text, the rows that have something in the first of the columns."""
+    schema = pa.schema(dict.fromkeys(columns, pa.string()))
     parts, rejected, line = [], Rejects(), table.first_line
-    for chunk in table.chunks([column], lambda amount: None):
-        cells = table.parse(chunk, [column])
-        parts.append(as_text(cells.table[column]))
+    for chunk in table.chunks(columns, lambda amount: None):
+        cells = table.parse(chunk, columns)
+        parts.append(pa.record_batch([as_text(cells.table[name]) for name in columns], schema))
         rejected.add(table, cells.rejects, line)
         line += cells.n_lines
     rejected.check(table, line - table.first_line, allowed=0)
-    return pa.chunked_array(parts, pa.string()).combine_chunks().drop_null()
+    rows = pa.Table.from_batches(parts, schema)
+    return rows.filter(rows[columns[0]].is_valid())
 
 
 def _usual_header(lines: pa.StringArray, roles: Roles, kind: str) -> int | None:

@@ -11,7 +11,7 @@ from recsys.data.dataset import Dataset
 from recsys.data.interactions import Interactions
 from recsys.data.vocabulary import Vocabulary
 from recsys.errors import InputError, NoMatchError
-from recsys.io.summary import listed
+from recsys.io.summary import counted, listed
 
 Table = TypeVar("Table")
 Ratings = TypeVar("Ratings")
@@ -56,6 +56,11 @@ def join_checked(
         rated = ratings.items.subset(np.flatnonzero(ratings.item_sizes).astype(np.int32))
         share = matched_share(catalogue, rated, "items")
         lines.append(f"The catalogue has an entry for {share:.1%} of the rated items.")
+        if n_unpublished := int(catalogue.unpublished().sum()):
+            lines.append(
+                f"The catalogue marks {counted(n_unpublished, 'item')} as draft, archived or "
+                "hidden. Such items are not listed, unless `rules.allow_unpublished` is set."
+            )
     if user_info is not None:
         share = matched_share(user_info, ratings.users, "user_info")
         lines.append(f"The user info has an entry for {share:.1%} of the users.")

@@ -106,6 +106,14 @@ def as_tags(columns: dict[str, pa.ChunkedArray], all_are_wanted: bool) -> pa.Lis
     return _grouped(row[order], pa.concat_arrays(tags).take(order), size)
 
 
+def with_label(lists: pa.ListArray, label: str, marked: Bools) -> pa.ListArray:
+    """The lists, with one more label in the marked rows."""
+    row = np.concatenate([pc.list_parent_indices(lists).to_numpy(), np.flatnonzero(marked)])
+    labels = pa.concat_arrays([lists.flatten(), pa.repeat(label, int(marked.sum()))])
+    order = np.argsort(row, kind="stable")
+    return _grouped(row[order], labels.take(order), len(lists))
+
+
 def _one_spelling(values: pa.StringArray) -> pa.StringArray:
     """`ACME`, `acme` and `Acme.` all take whichever spelling comes first."""
     distinct = values.dictionary_encode()

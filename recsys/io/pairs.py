@@ -18,13 +18,16 @@ PAIRS = pa.schema({"user": pa.large_string(), "item": pa.large_string(), "timest
 def read_pairs(sources: Sequence[Source], settings: InputSettings) -> pa.Table:
     """Every row, in file order, with its time in seconds or null. An unreadable row is an error.
 
-    Of the settings, only those on column names and dates apply: the rest describe the ratings.
+    Of the settings, only those on column names, dates and the case of user ids apply: the rest
+    describe the ratings.
     """
     usual = {role: RATINGS[role] for role in ("user", "item", "parent", "timestamp")}
     batches: list[pa.RecordBatch] = []
     for source, name in zip(sources, names_of(sources), strict=True):
         given = settings.for_source(name)
-        own = SourceSettings(date_order=given.date_order, returned={})
+        own = SourceSettings(
+            date_order=given.date_order, lowercase_users=given.lowercase_users, returned={}
+        )
         roles = Roles(usual, ("user", "item"), {role: getattr(given, role) for role in usual})
         table = open_table(source, name, own, roles)
         roles = roles.where_present(table)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 
@@ -45,6 +46,7 @@ from recsys.io.texts import (
 )
 
 _LARGEST = 1e30
+_FIRST_USERS = 1000
 _IDS = ("user", "item", "parent")
 _GUESTS = ("0", "-1", "guest", "anonymous", "unknown", *MISSING_WORDS)
 
@@ -68,6 +70,10 @@ class RowPlan:
     one_user: str | None = None
     guest: str | None = None
     """An id under which many people seem to be filed."""
+    has_emails: bool = False
+    """Whether its users are e-mail addresses."""
+    may_lack_ids: bool = False
+    """A shop's guests have no id, nor have tips and fees. Such rows are not unreadable."""
 
     @classmethod
     def of(
@@ -115,6 +121,8 @@ class RowPlan:
         is_filtered = any(match.column == users for match in filters.unwanted)
         guest = _guest(as_id_text(sample[users], ids[users])) if users and not is_filtered else None
         plan = cls(table, roles, settings, found, filters, decimal, form, floats, one_user, guest)
+        if users and matching(as_text(sample[users][:_FIRST_USERS]), "@").any():
+            plan = replace(plan, has_emails=True)
         if filters.undone and settings.returned is None:
             filters.check_returns_are_few(table.name, sample_of(plan.columns))
         return plan
@@ -127,7 +135,8 @@ class RowPlan:
         same_roles = self.roles.find(table) == self.roles.find(self.table)
         if same_roles and usual_returns(table) == usual_returns(self.table):
             return self
-        return self.of(table, self.roles, self.settings, self.one_user, chunk)
+        wider = self.of(table, self.roles, self.settings, self.one_user, chunk)
+        return replace(wider, may_lack_ids=self.may_lack_ids)
 
     def described(self) -> str:
         used = [self._origin(role) for role in self.roles.usual if role in self.found]
@@ -145,6 +154,7 @@ class RowPlan:
         name = self.found[role]
         remark = str(self.time_form) if role == "timestamp" else ""
         remark = "without the .0" if role in self.float_ids else remark
+        remark = "in lower case" if role == "user" and self.settings.lowercase_users else remark
         column = listed([name]) if self.table.has_names else f"column {name}"
         return f"{role} from {column}" + (f" ({remark})" if remark else "")
 
@@ -156,8 +166,10 @@ class RowPlan:
         }
         item, variants = _folded(ids["item"], ids.get("parent"))
         user = ids["user"] if "user" in ids else pa.repeat(self.one_user, size)
-        rows: dict[str, Any] = {"user": user, "item": item}
         faults = [*_id_faults(user, NO_USER), *_id_faults(item, NO_ITEM)]
+        if self.settings.lowercase_users and "user" in ids:
+            user = pc.utf8_lower(user)
+        rows: dict[str, Any] = {"user": user, "item": item}
         unwanted = any_match(self.filters.unwanted, cells.table)
 
         if "rating" in given:
@@ -192,11 +204,16 @@ class RowPlan:
         if not (faults or unwanted.any() or padding.any()):
             return Batch(batch, cells.n_lines, cells.line, cells.rejects, 0, variants)
         keep, rejects = ~(unwanted | padding), list(cells.rejects)
+        without_id: Counter[str] = Counter()
         for reason, at in faults:
-            rejects += _rejects(cells, np.flatnonzero(at & keep), reason)
+            if self.may_lack_ids and reason in (NO_USER, NO_ITEM):
+                without_id[reason] = int((at & keep).sum())
+            else:
+                rejects += _rejects(cells, np.flatnonzero(at & keep), reason)
             keep &= ~at
-        line, n_filtered = cells.lines(np.flatnonzero(keep)), int((unwanted & ~padding).sum())
-        return Batch(batch.filter(keep), cells.n_lines, line, sorted(rejects), n_filtered, variants)
+        batch, line = batch.filter(keep), cells.lines(np.flatnonzero(keep))
+        n_filtered = int((unwanted & ~padding).sum()) + without_id.total()
+        return Batch(batch, cells.n_lines, line, sorted(rejects), n_filtered, variants, without_id)
 
     def _padding(self, table: pa.Table, item: pa.StringArray) -> Bools:
         """Empty rows, and the header again where files were joined end to end."""

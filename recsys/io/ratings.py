@@ -1,7 +1,8 @@
 """Reading ratings, purchases and clicks from any number of sources into one de-duplicated whole."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +17,18 @@ from recsys.data.vocabulary import Vocabulary
 from recsys.errors import InputError, SettingsError
 from recsys.io.batches import read_batches
 from recsys.io.collector import Collector
-from recsys.io.columns import RATINGS, Roles, no_such_column
+from recsys.io.columns import RATINGS, Roles, are_of_orders, no_such_column
 from recsys.io.encoder import in_byte_order
 from recsys.io.opening import Source, names_of, open_table
 from recsys.io.plan import RowPlan, distinct
-from recsys.io.rejects import Rejects
+from recsys.io.rejects import NO_ITEM, NO_USER, REMEDIES, Rejects
 from recsys.io.scales import settle_scale
 from recsys.io.settings import InputSettings, matches
 from recsys.io.summary import ReadSummary, counted, listed
 from recsys.parallel import map_chunks, map_jobs
 
 _MOST_NAMED = 5
+_WITHOUT_ID = {NO_USER: "no user (guests)", NO_ITEM: "no item (custom lines, such as tips)"}
 
 
 @dataclass(frozen=True)
@@ -47,12 +49,21 @@ class Part:
     rows: slice | None = None
     """Where its rows are in a `Collector`."""
     variants: list[pa.Table] = field(default_factory=list)
+    without_id: Counter[str] = field(default_factory=Counter)
 
-    def add(self, used: RowPlan, n_read: int, n_filtered: int, variants: list[pa.Table]) -> None:
+    def add(
+        self,
+        used: RowPlan,
+        n_read: int,
+        n_filtered: int,
+        variants: list[pa.Table],
+        without_id: Counter[str],
+    ) -> None:
         self.plan = max(self.plan, used, key=lambda one: len(one.found))
         self.n_read += n_read
         self.n_filtered += n_filtered
         self.variants += variants
+        self.without_id += without_id
 
 
 def read_ratings(
@@ -92,6 +103,7 @@ def read_ratings(
     if len(rejected) > n_rejected_before:
         sizes = data.user_sizes, data.item_sizes
         data = data.restricted(*(np.flatnonzero(size).astype(np.int32) for size in sizes))
+    notes += users_apart_by_case(parts, lambda: [data.users.ids])
     return Reading(
         data, summarise(parts, rejected, notes, rows.size - len(data)), variants_in(parts)
     )
@@ -103,6 +115,7 @@ def check_rows(
     """List the rejected rows, and fail if they are too many or no row is left."""
     for part in parts:
         rejected.check(part.plan.table, part.n_read, allowed, rejects)
+        _check_most_have_ids(part)
     rejected.write(rejects)
     if not n_rows:
         any_read = any(part.n_read for part in parts)
@@ -110,10 +123,41 @@ def check_rows(
         raise InputError(f"{_names(parts)}: {why}, so there is nothing to learn from.")
 
 
+def _check_most_have_ids(part: Part) -> None:
+    n_without, n_with = part.without_id.total(), part.n_read - part.n_filtered
+    if n_without > n_with:
+        reason = part.without_id.most_common(1)[0][0]
+        raise InputError(
+            f"{part.plan.table.name}: {n_without:,} of {counted(n_without + n_with, 'row')} lack "
+            f"an id; in most of them, {reason}. Mend the file, or {REMEDIES[reason]}."
+        )
+
+
+def users_apart_by_case(parts: list[Part], users: Callable[[], Iterable[pa.Array]]) -> list[str]:
+    """A sentence, if some e-mail addresses differ only in case. `users` gives the ids in parts."""
+    if not any(part.plan.has_emails and not part.plan.settings.lowercase_users for part in parts):
+        return []
+    capitalised = (ids.filter(pc.not_equal(ids, pc.utf8_lower(ids))) for ids in users())
+    lowered = pc.utf8_lower(pa.concat_arrays(list(capitalised)))
+    if not len(spellings := lowered.unique()):
+        return []
+    n_twins = len(lowered) - len(spellings)
+    n_twins += sum(pc.is_in(ids, spellings).true_count for ids in users())
+    line = (
+        f"Users who differ from another only in the case of their e-mail address: {n_twins:,}. "
+        "To join them, set `input.lowercase_users = true`."
+    )
+    return [line] if n_twins else []
+
+
 def summarise(parts: list[Part], rejected: Rejects, notes: list[str], n_merged: int) -> ReadSummary:
     n_read, n_filtered = sum(p.n_read for p in parts), sum(p.n_filtered for p in parts)
-    if n_filtered:
-        notes.append(f"{counted(n_filtered, 'row')} left out by a filter or a count of 0.")
+    without_id = sum((part.without_id for part in parts), Counter[str]())
+    if n_unwanted := n_filtered - without_id.total():
+        notes.append(f"{counted(n_unwanted, 'row')} left out by a filter or a count of 0.")
+    for reason, lack in _WITHOUT_ID.items():
+        if without_id[reason]:
+            notes.append(f"{counted(without_id[reason], 'order line')} with {lack} left out.")
     if len(rejected):
         worst = max((part.plan.table for part in parts), key=rejected.count)
         notes.append(
@@ -157,7 +201,8 @@ def plan_sources(
             roles = roles.where_present(table)
         if not settings.fold_variants:
             roles = roles.without_parent(table)
-        plans.append(RowPlan.of(table, roles, own, one_user))
+        plan = RowPlan.of(table, roles, own, one_user)
+        plans.append(replace(plan, may_lack_ids=are_of_orders(table.columns)))
     for plan in plans if one_user is None else ():
         for setting in ("keep", "drop", "returned"):
             for name in getattr(plan.settings, setting) or ():
@@ -171,7 +216,7 @@ def _read(plan: RowPlan, rows: Collector, rejected: Rejects) -> Part:
     for used, batch, first_line in read_batches(plan):
         rows.add(batch, plan.table, first_line)
         rejected.add(plan.table, batch.rejects, first_line)
-        part.add(used, batch.n_read, batch.n_filtered, batch.variants)
+        part.add(used, batch.n_read, batch.n_filtered, batch.variants, batch.without_id)
     part.rows = slice(start, rows.size)
     return part
 

@@ -13,12 +13,12 @@ from recsys.errors import InputError
 from recsys.io import scanner, streams
 from recsys.io.columns import Roles
 from recsys.io.literals import values_at
+from recsys.io.rejects import NO_RECORD, UNFINISHED
 from recsys.io.streams import Bytes, TextFile
 from recsys.io.table import SHOWN_CHARACTERS, Cells, Reject, Table
 from recsys.io.texts import decoded
 from recsys.io.typed import open_frame
 
-NO_RECORD = "the line is not one whole JSON or Python record"
 _REASONS = {
     scanner.BROKEN: NO_RECORD,
     scanner.TOO_DEEP: f"the record is nested more than {scanner.MAX_NESTING} deep",
@@ -79,6 +79,8 @@ class Records(Table):
             for bad in np.flatnonzero(states < 0).tolist():
                 written = text[starts[bad] : starts[bad + 1]][:SHOWN_CHARACTERS].tobytes()
                 rejects.append(Reject(bad, _REASONS[states[bad]], decoded(written).strip()))
+            if states[-1] == scanner.BROKEN and _is_unfinished(text[starts[-2] :].tobytes()):
+                rejects[-1] = rejects[-1]._replace(reason=UNFINISHED)
         table = pa.table({name: values_at(text, spans[slot]) for name, slot in slot_of.items()})
         found = (keys[key_ends[at] : key_ends[at + 1]] for at in range(len(spellings), n_keys))
         new = [name for name in dict.fromkeys(map(_name, found)) if name not in self.columns]
@@ -136,6 +138,12 @@ def _whole_columns(file: TextFile) -> Table:
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{file.path} is not a JSON table: {error}") from None
     return replace(open_frame(frame, str(file.path)), form="JSON columns")
+
+
+def _is_unfinished(last: bytes) -> bool:
+    """Whether the last line opens a record, and has neither its end nor a line break."""
+    is_closed = last.rstrip().endswith(b"}") and last.count(b"{") <= last.count(b"}")
+    return last.lstrip().startswith(b"{") and not is_closed and not last.endswith(b"\n")
 
 
 def _lines_form(head: bytes) -> str:

@@ -11,8 +11,12 @@ from recsys.io.summary import counted
 from recsys.io.table import Reject, Table
 
 MOST_KEPT = 1_000_000
+_OFTEN = 0.01
 
-WRONG_WIDTH = "the row has more or fewer cells than the table has columns"
+TOO_FEW_CELLS = "the row has fewer cells than the table has columns"
+TOO_MANY_CELLS = "the row has more cells than the table has columns"
+NO_RECORD = "the line is not one whole JSON or Python record"
+UNFINISHED = "the file ends in the middle of a row"
 NO_USER = "the row has no user"
 NO_ITEM = "the row has no item"
 SEVERAL_IDS = "an id holds several values"
@@ -22,8 +26,8 @@ BAD_COUNT = "the count is not a number"
 BAD_TIME = "the time is not a date from 1800 to 2200"
 OFF_SCALE = "the rating is outside the scale"
 
-_REMEDIES = {
-    WRONG_WIDTH: "check `separator` and the file's quotes",
+REMEDIES = {
+    **dict.fromkeys((TOO_FEW_CELLS, TOO_MANY_CELLS), "check `separator` and the file's quotes"),
     NO_USER: 'set `user` to another column, or leave such rows out with `drop = { user = [""] }`',
     NO_ITEM: 'set `item` to another column, or leave such rows out with `drop = { item = [""] }`',
     ROUNDED_ID: "export it again with the ids as text",
@@ -59,11 +63,12 @@ class Rejects:
         return f"{table.unit} {example.line:,}, where {example.reason}: {example.text[:80]!r}"
 
     def check(self, table: Table, n_rows: int, allowed: float, path: Path | None = None) -> None:
-        """Fails if too many of one source's rows were rejected."""
+        """Fails if a source is cut short, or too many of its rows were rejected."""
+        self._check_whole(table, n_rows)
         if (count := self.count(table)) <= allowed * n_rows:
             return
         self.write(path)
-        remedy = _REMEDIES.get(self._example(table).reason, "export it again")
+        remedy = REMEDIES.get(self._example(table).reason, "export it again")
         raise InputError(
             f"{table.name}: {count:,} of {counted(n_rows, 'row')} cannot be read, such as "
             f"{self.commonest(table)}. Mend the file, or {remedy}."
@@ -83,6 +88,17 @@ class Rejects:
             writer.writerow(["file", "line", "reason", "text"])
             for table, reject in sorted(self._kept, key=lambda one: (one[0].name, one[1])):
                 writer.writerow([_inert(table.name), *reject[:2], _inert(reject.text)])
+
+    def _check_whole(self, table: Table, n_rows: int) -> None:
+        """Where rows are often short, a short last one shows nothing."""
+        reasons = self._reasons[table.name]
+        are_often_short = reasons[TOO_FEW_CELLS] + reasons[NO_RECORD] > max(1, _OFTEN * n_rows)
+        if (last := self._examples.get((table.name, UNFINISHED))) and not are_often_short:
+            raise InputError(
+                f"{table.name} is cut short: it ends in the middle of line {last.line:,}, "
+                f"{last.text[:80]!r}. Download or export it again. If nothing is missing, delete "
+                "that line or end it with a line break."
+            )
 
     def _example(self, table: Table) -> Reject:
         return self._examples[table.name, self._reasons[table.name].most_common(1)[0][0]]

@@ -65,6 +65,8 @@ class SourceSettings(FormSettings):
     """The column of times, or "" to use none."""
     parent: Text | None = None
     """The column that names the product of which an item is a variant, or "" to use none."""
+    lowercase_users: bool | None = None
+    """Put user ids in lower case, so that Ann@example.com and ann@example.com are one user."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, which decides whether 1,234 is over a thousand."""
     date_order: Literal["day-first", "month-first"] | None = None

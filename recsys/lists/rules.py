@@ -19,8 +19,7 @@ from recsys.parallel import kernel
 from recsys.section import Section, nearest
 from recsys.storage import Stored
 
-# A category that nearly all items share, such as "Books" in a bookshop, is not capped.
-_WHOLE_SHOP = 0.9
+_NEARLY_ALL = 0.9
 
 
 class RuleSettings(Section):
@@ -34,6 +33,8 @@ class RuleSettings(Section):
     """The most items of one category in a list."""
     allow_repeats: bool = False
     """List items that the user has already rated or bought."""
+    allow_unpublished: bool = False
+    """List items that the catalogue marks as draft, archived or hidden."""
     one_variant: bool = True
     """List one variant of a product at most, by the catalogue's parent column."""
     min_predicted: float | None = None
@@ -66,6 +67,8 @@ class Rules(Stored):
     ) -> Rules:
         items = dataset.ratings.items
         allowed = dataset.present_items()
+        if not settings.allow_unpublished:
+            allowed &= ~dataset.catalogue.unpublished()
         if allowed_ids is not None:
             allowed &= np.isin(np.arange(len(items)), dataset.item_codes(allowed_ids))
         if blocked_ids is not None:
@@ -82,7 +85,9 @@ class Rules(Stored):
             allowed &= ~_in_any(member, names, settings.exclude_categories)
             if settings.max_per_category:
                 counted = allowed & (np.diff(member.indptr) > 0)
-                capped = counted.astype(np.float32) @ member <= _WHOLE_SHOP * counted.sum()
+                # A category that nearly all items share, as "Books" in a bookshop, is not capped.
+                capped = counted.astype(np.float32) @ member <= _NEARLY_ALL * counted.sum()
+                capped &= ~_only_parents(member)
                 rules = rules._capping(member[:, np.flatnonzero(capped)], settings.max_per_category)
         if settings.one_variant and dataset.catalogue.has("parent"):
             rules = rules._capping(_variants(dataset), 1)
@@ -151,6 +156,45 @@ def _in_any(member: sparse.csr_array, names: Vocabulary, wanted: list[str]) -> B
             suggestion = nearest(name, names.ids.to_pylist())
             raise SettingsError(f"rules: no item has the category '{name}'; {suggestion}")
     return member @ np.isin(known, [name.casefold() for name in wanted]).astype(np.float32) > 0
+
+
+def _only_parents(member: sparse.csr_array) -> Bools:
+    """The categories that two or more narrower ones, each wholly inside, nearly fill."""
+    by_category = member.tocsc()
+    size = np.diff(by_category.indptr)
+    # Whatever holds a category holds its first item, so no other pair need be tried.
+    child, parent = member[by_category.indices[by_category.indptr[:-1]]].nonzero()
+    inside = size[child] < size[parent]
+    links = by_category.indptr, by_category.indices, member.indptr, member.indices
+    _keep_inside(child, parent, *links, inside)
+
+    def share_in(pairs: Bools) -> Floats:
+        ones = np.ones(pairs.sum(), np.float32)
+        children = sparse.csr_array((ones, (child[pairs], parent[pairs])), (len(size),) * 2)
+        return np.bincount((member @ children).indices, minlength=len(size)) / size
+
+    # A label that one item alone has lies inside any category, so such labels must be the few.
+    is_divided = (share_in(inside) >= _NEARLY_ALL) & (share_in(inside & (size[child] > 1)) > 0.5)
+    return is_divided & (np.bincount(parent[inside], minlength=len(size)) >= 2)
+
+
+@kernel
+def _keep_inside(
+    child: Codes,
+    parent: Codes,
+    item_starts: Codes,
+    items: Codes,
+    category_starts: Codes,
+    categories: Codes,
+    inside: Bools,
+) -> None:
+    """Clears `inside` for each pair whose child has an item that its parent lacks."""
+    for pair in range(len(child)):
+        for item in items[item_starts[child[pair]] : item_starts[child[pair] + 1]]:
+            if not inside[pair]:
+                break
+            own = categories[category_starts[item] : category_starts[item + 1]]
+            inside[pair] = parent[pair] in own
 
 
 def _variants(dataset: Dataset) -> sparse.csr_array:

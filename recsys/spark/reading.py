@@ -19,7 +19,15 @@ from recsys.data.scale import RatingScale
 from recsys.data.tally import Tally
 from recsys.data.vocabulary import Vocabulary
 from recsys.io.plan import RowPlan
-from recsys.io.ratings import Part, check_rows, plan_sources, products_of, summarise, variants_in
+from recsys.io.ratings import (
+    Part,
+    check_rows,
+    plan_sources,
+    products_of,
+    summarise,
+    users_apart_by_case,
+    variants_in,
+)
 from recsys.io.rejects import Rejects
 from recsys.io.scales import off_scale, scale_for, stray
 from recsys.io.settings import InputSettings
@@ -90,7 +98,7 @@ def read_ratings(
     for plan, pieces in zip(plans, _parse(cluster, plans, scratch), strict=True):
         part, table, line = Part(plan), plan.table, plan.table.first_line
         for piece in pieces:
-            part.add(piece.plan, piece.n_read, piece.n_filtered, piece.variants)
+            part.add(piece.plan, piece.n_read, piece.n_filtered, piece.variants, piece.without_id)
             rejected.add(table, read_rejects(piece.rejects), line)
             for path in piece.blocks:
                 blocks.append(_Block(len(blocks), path, len(parts), line))
@@ -119,6 +127,7 @@ def read_ratings(
     )
     finish_parts(items, folder)
     shutil.rmtree(scratch)
+    notes += users_apart_by_case(parts, lambda: _users_in(folder))
     return summarise(parts, rejected, notes, n_rows - sum(sizes)), variants_in(parts)
 
 
@@ -127,6 +136,11 @@ def finish_parts(items: Vocabulary, folder: Path) -> None:
     files.write_items(items, folder)
     for table in (files.ROWS, files.USERS):
         remove_unfinished(folder / table)
+
+
+def _users_in(folder: Path) -> Iterator[pa.Array]:
+    for part in files.parts_of(folder / files.USERS):
+        yield files.read_table(part)["id"].combine_chunks()
 
 
 def _parse(cluster: Cluster, plans: list[RowPlan], scratch: Path) -> list[list[Staged]]:

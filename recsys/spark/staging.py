@@ -6,6 +6,7 @@ The scale, the item codes and the ranges of users all depend on every row, so ro
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,6 +41,7 @@ class Staged:
     n_read: int = 0
     n_filtered: int = 0
     variants: list[pa.Table] = field(default_factory=list)
+    without_id: Counter[str] = field(default_factory=Counter)
     ends_with_a_row: bool = True
 
 
@@ -70,6 +72,7 @@ def stage(plan: RowPlan, piece: Table, folder: Path, block_rows: int) -> Staged:
             staged.n_read += batch.n_read
             staged.n_filtered += batch.n_filtered
             staged.variants += batch.variants
+            staged.without_id += batch.without_id
             if sum(map(len, waiting)) >= 2 * block_rows:
                 write_block()
 

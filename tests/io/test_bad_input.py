@@ -29,6 +29,42 @@ def test_unreadable_rows_are_listed_with_line_and_reason(tmp_path, monkeypatch, 
     assert (reading.data.scale.high, reading.data.n_users, reading.data.n_items) == (5, 201, 8)
 
 
+RECORDS = '{"user": "u", "item": "a"}\n' * 201
+
+
+@pytest.mark.parametrize("chunk", [64, 1 << 20])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(HEADER + good_lines(200) + end for end in ["u", "u,i", "u,", 'u,"a\nb\nc\nd\ne f g']),
+        RECORDS + '{"user": "u", "it',
+        RECORDS + '{"user": "u", "item": "a", "style": {"size": 1}',
+    ],
+    ids=lambda text: text[-8:],
+)
+def test_a_file_that_ends_in_the_middle_of_a_row_is_cut_short(tmp_path, monkeypatch, chunk, text):
+    monkeypatch.setattr(streams, "CHUNK_BYTES", chunk)
+    with pytest.raises(InputError, match=r"ratings.csv is cut short.*line 202.*export it again"):
+        read(write(tmp_path, text), max_rejected=1)
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        "Total",
+        "Total,200",
+        "(200 rows)",
+        "Exported by Ann",
+        "u,i\n",
+        "u,i,3,4",
+        "u,i\n" * 5 + "u,i",
+    ],
+)
+def test_a_footer_or_one_short_row_of_many_is_only_rejected(tmp_path, end):
+    reading = read(write(tmp_path, HEADER + good_lines(200) + end))
+    assert (len(reading.data), reading.summary.rows_rejected) == (200, len(end.splitlines()))
+
+
 def test_a_clean_file_leaves_no_rejects_file(tmp_path):
     read(write(tmp_path, good_lines(5)), rejects=tmp_path / "rejects.csv")
     assert not (tmp_path / "rejects.csv").exists()

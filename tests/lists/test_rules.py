@@ -6,7 +6,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from recsys.data.attributes import Attributes
+from recsys.data.attributes import UNPUBLISHED, Attributes
 from recsys.data.dataset import Dataset
 from recsys.data.generate import planted
 from recsys.errors import SettingsError
@@ -95,6 +95,40 @@ def test_narrow_rules_leave_lists_full(model):
     assert lists.groupby("user")["category"].nunique().tolist() == [8] * 200
     assert set(lists["item"]) <= set(stock.to_pylist())
     assert (lists["source"] == model).mean() > 0.9
+
+
+def list_length(categories):
+    ids = [f"i{number}" for number in range(len(categories))]
+    catalogue = Attributes.from_columns(id=ids, categories=categories)
+    dataset = Dataset.join(interactions(("a", "i0")), catalogue)
+    rules = Rules.resolve(RuleSettings(max_per_category=1), dataset)
+    server = Server(dataset, Models(train(model_settings("popular"), dataset.ratings)), rules)
+    return len(Recommender(server).recommend(["a"], top=len(ids)))
+
+
+def test_a_category_that_is_only_a_parent_is_not_capped():
+    paths = ["Apparel Clothing Shirts", "Apparel Clothing Socks", "Home Mugs", "Home Bags"]
+    assert list_length([path.split() for path in paths * 5] + [["Home", "Rugs"]]) == 5
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Drama", "Drama", "Drama Noir", "Drama Noir", "Drama Epic", "Drama Epic"],
+        [f"Drama only-{number}" for number in range(6)],
+        ["Drama Noir", "Drama Noir", "Drama War", "Drama War", "War Comedy"],
+    ],
+)
+def test_flat_labels_stay_capped(labels):
+    assert list_length([one.split() for one in labels + ["Comedy"] * 4]) == 2
+
+
+@pytest.mark.parametrize("allow", [False, True])
+def test_an_unpublished_item_is_listed_only_on_request(allow):
+    catalogue = Attributes.from_columns(id=["x", "y"], tags=[["a=b"], ["a=b", UNPUBLISHED]])
+    dataset = Dataset.join(interactions(("a", "x"), ("b", "y"), ("b", "z")), catalogue)
+    rules = Rules.resolve(RuleSettings(allow_unpublished=allow), dataset)
+    assert rules.allowed.tolist() == [True, allow, True]
 
 
 def test_a_filled_row_names_its_source_and_has_no_reason():

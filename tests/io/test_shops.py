@@ -1,0 +1,150 @@
+"""Guests, e-mail addresses, variants, drafts and stock, as shops export them."""
+
+import logging
+
+import pyarrow as pa
+import pytest
+
+from recsys.errors import InputError
+from recsys.io.attributes import read_catalogue, read_user_info
+from recsys.io.fetch import fetch
+from recsys.io.ids import read_item_list
+from recsys.io.joining import join_checked
+from recsys.io.pairs import read_pairs
+from recsys.io.settings import InputSettings
+from tests.io.forms import read, rows, write
+
+ORDERS = (
+    "Email,Lineitem sku\nann@x.org,tee\nAnn@x.org,hat\nBob@x.org,tee\nBOB@x.org,tee\nCy@x.org,tee\n"
+)
+PRODUCTS = """Handle,Title,Body (HTML),Vendor,Product Category,Published,Variant SKU,Status
+tee,Tee,Soft,Acme,Tops > Shirts,true,T-S,active
+tee,,,,,,T-M,
+tee,,,,,,,
+hat,Hat,Warm,Zed,Hats,true,,Draft
+hat,,,,,,H-M,
+tip,Tip,,,,true,,active
+"""
+
+
+def catalogue_of(folder, text, notes=None):
+    return read_catalogue([write(folder, text, "products.csv")], InputSettings(), notes)
+
+
+def unpublished(catalogue):
+    return catalogue.table["id"].filter(catalogue.unpublished()).to_pylist()
+
+
+def test_guests_and_custom_lines_are_counted_and_not_rejected(tmp_path):
+    summary = read(write(tmp_path, ORDERS + ",tee\n,hat\nann@x.org,\n")).summary
+    assert (summary.rows_read, summary.rows_rejected, summary.rows_filtered) == (8, 0, 3)
+    assert "2 order lines with no user (guests) left out." in summary.lines
+    assert any(line.startswith("1 order line with no item") for line in summary.lines)
+
+
+def test_orders_that_mostly_lack_an_id_fail_unless_those_are_dropped(tmp_path):
+    path = write(tmp_path, ORDERS + ",tee\n" * 6)
+    with pytest.raises(InputError, match=r"6 of 11 rows.*no user.*drop"):
+        read(path)
+    assert len(read(path, drop={"user": ""}).data) == 5
+    with pytest.raises(InputError, match="line 7"):
+        read_pairs([path], InputSettings())
+
+
+def test_addresses_that_differ_in_case_stay_apart_and_are_pointed_out(tmp_path):
+    reading = read(write(tmp_path, ORDERS))
+    assert reading.data.n_users == 5
+    assert "address: 2. To join them, set `input.lowercase_users" in reading.summary.lines[-1]
+    for text in ORDERS.replace("@", ""), "email,sku\nAnn@x.org,a\nbob@x.org,a\n":
+        assert "lowercase" not in str(read(write(tmp_path, text)).summary.lines)
+
+
+def test_lower_case_applies_to_ratings_filters_pairs_and_the_user_file(tmp_path):
+    path, how = write(tmp_path, ORDERS), InputSettings(lowercase_users=True)
+    reading = read(path, lowercase_users=True, drop={"user": "bob@x.org"})
+    assert rows(reading, "user") == [("ann@x.org",), ("ann@x.org",), ("cy@x.org",)]
+    users = ["ann@x.org", "bob@x.org", "cy@x.org"]
+    assert read_pairs([path], how)["user"].unique().to_pylist() == users
+    assert read_user_info([path], how).table["id"].to_pylist() == users
+
+
+def test_a_variant_inherits_what_it_lacks(tmp_path):
+    found = {row["id"]: row for row in catalogue_of(tmp_path, PRODUCTS).table.to_pylist()}
+    assert set(found) == {"T-S", "T-M", "H-M", "tee", "hat"}
+    assert [found["T-M"][name] for name in ("title", "categories", "text")] == [
+        "Tee",
+        ["Tops", "Shirts"],
+        "Soft",
+    ]
+    assert "vendor=Acme" in found["T-M"]["tags"]
+    assert found["H-M"]["title"] == "Hat"
+    own = catalogue_of(tmp_path, "sku,name,category,parent\nb,Blue,,S\nS,Shirt,Tops,\n").table
+    assert (own["title"][0].as_py(), own["categories"][0].as_py()) == ("Blue", ["Tops"])
+
+
+@pytest.mark.parametrize(
+    ("text", "items", "products"),
+    [
+        (PRODUCTS, ["hat", "H-M"], ["hat"]),
+        ("SKU,Published,Parent\na,1,\nb,0,\nc,'-1,\nd,1,c\n", ["b", "c", "d"], ["b", "c"]),
+        ("sku,status,parent\na,archived,P\nb,active,P\nc,draft,Q\n", ["a", "c", "Q"], ["Q"]),
+        ("id,status\na,Released\nb,draft\nc,active\n", [], []),
+        ("id,status\na,draft\nb,draft\n", [], []),
+        ("sku,published\na,1999\nb,0\nc,1\n", [], []),
+        ("id,published\na,1\nb,0\n", [], []),
+    ],
+)
+def test_a_status_marks_items_only_where_it_is_a_shop_s(tmp_path, text, items, products):
+    catalogue = catalogue_of(tmp_path, text)
+    assert (unpublished(catalogue), unpublished(catalogue.folded())) == (items, products)
+
+
+def test_the_catalogue_s_columns_and_drafts_are_told(tmp_path):
+    notes = []
+    catalogue = catalogue_of(tmp_path, PRODUCTS, notes)
+    assert (
+        "id from 'Variant SKU'; title from 'Title'; categories from 'Product Category'; "
+        "parent from 'Handle'; text from 'Body (HTML)'"
+    ) in notes[0]
+    data = read(write(tmp_path, "user,item\nu,H-M\n"), catalogue=catalogue).data
+    dataset, lines = join_checked(data, catalogue.folded(), None)
+    assert "marks 1 item as draft" in lines[1]
+    assert dataset.ratings.to_table()["item"].to_pylist() == ["hat"]
+
+
+def test_another_category_s_metadata_is_left_out_with_a_line(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "recsys")
+    for name in "Toys", "meta_Toys", "meta_Books":
+        write(tmp_path / "amazon", "x", f"{name}.jsonl")
+    fetch(str(tmp_path / "amazon"), tmp_path / "workspace/downloads")
+    assert [line.split(",")[0] for line in caplog.messages] == ["meta_Books.jsonl is not used"]
+
+
+@pytest.mark.parametrize(
+    "stock",
+    [
+        {"quantity": [10, 0, None, -2]},
+        {"Qty": ["0,5", "0.0", "", "-1"]},
+        {"In stock?": [True, False, None, False]},
+        {"stock_status": ["instock", "outofstock", "onbackorder", "Sold out"]},
+        {"Variant Inventory Qty": [1, 0, 0, 0], "Variant Inventory Tracker": ["s", "s", "", "s"]},
+    ],
+)
+def test_what_is_out_of_stock_is_not_allowed_but_may_be_blocked(caplog, stock):
+    caplog.set_level(logging.INFO, "recsys")
+    table = pa.table({"sku": list("abcd"), **stock})
+    assert read_item_list([table], "allow").to_pylist() == ["a", "c"]
+    assert read_item_list([table], "block").to_pylist() == list("abcd")
+    allowed, blocked = caplog.messages
+    assert "2 ids to allow from the table, column 'sku', less 2 rows out of stock" in allowed
+    assert blocked == "Read 4 ids to block from the table, column 'sku'."
+
+
+def test_an_allow_list_that_allows_nothing_says_why(tmp_path):
+    nothing = pa.table({"sku": pa.array([], pa.string()), "qty": pa.array([], pa.int64())})
+    for source in nothing, write(tmp_path, "sku\n"):
+        with pytest.raises(InputError, match="has no rows"):
+            read_item_list([source], "allow")
+        assert len(read_item_list([source], "block")) == 0
+    with pytest.raises(InputError, match="every row is out of stock"):
+        read_item_list([write(tmp_path, "sku,qty\na,0\n")], "allow")
