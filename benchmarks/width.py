@@ -23,8 +23,8 @@ from recsys.models.registry import MODELS
 
 # Users, items, ratings: shapes on which nothing was tuned.
 SIZES = {"small": (1_500, 2_500, 60_000), "large": (30_000, 9_000, 1_500_000)}
-# Their cost grows with the square of the users, or of a user's ratings.
-_SMALL_ONLY = ("surprise-knn", "surprise-slope-one", "surprise-svdpp")
+# Surprise and PyTorch take from minutes to hours to train these at the large size.
+_SMALL_ONLY = ("surprise-", "torch-mf", "deep-mf", "wide-deep")
 _LIGHT = "--models", "popular", "--effort", "quick"
 
 Row = tuple[str, float | None, float | None, float | None]

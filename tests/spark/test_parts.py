@@ -98,7 +98,7 @@ def both(cluster, tmp_path_factory):
     ids = [*WORLD.ratings.items.ids.to_pylist()[5:], "0 never rated"]
     catalogue = Attributes.from_columns(id=ids, title=ids)
     reading.read_ratings(cluster, [source], InputSettings(), folder / "read")
-    profile, _ = join(Parts(cluster, folder / "read"), catalogue, 3.0, folder)
+    profile, _ = join(Parts(cluster, folder / "read"), catalogue, None, 3.0, folder)
     local = read_ratings([source], InputSettings()).data
     dataset = Dataset.join(local, catalogue).with_liked_from(3.0)
     assert profile == Profile.of(dataset)
