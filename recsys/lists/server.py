@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
@@ -163,16 +164,18 @@ def _map_batches(
     description: str, function: Callable[[slice], Result], total: int, rows_each: int
 ) -> Iterator[Result]:
     """There is at least one batch, so that an empty result still has its columns."""
-    size = max(_BATCH_ROWS // rows_each, 1)
-    batches = [slice(start, start + size) for start in range(0, max(total, 1), size)]
+    count = max(min(-(-total * rows_each // _BATCH_ROWS), total), 1)
+    batches = [slice(total * n // count, total * (n + 1) // count) for n in range(count)]
 
     def on_one_thread(batch: slice) -> Result:
         with limits(threads=1):
             return function(batch)
 
-    # A thread for each batch also shares out the work between kernels, if there are enough.
-    many = len(batches) > 2 * thread_count()
-    with progress.bar(description, len(batches)) as advance:
-        for result in map_ahead(on_one_thread, batches) if many else map(function, batches):
+    # A thread for each batch also shares out the work between kernels. Those left over, too few
+    # to go round, each take all the threads.
+    even = count - count % thread_count()
+    results = chain(map_ahead(on_one_thread, batches[:even]), map(function, batches[even:]))
+    with progress.bar(description, count) as advance:
+        for result in results:
             yield result
             advance(1)
