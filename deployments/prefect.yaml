@@ -36,7 +36,7 @@ deployments:
 
   - <<: *shared
     name: hourly
-    entrypoint: flows.pipeline.refresh
+    entrypoint: flows.refresh.refresh
     schedules:
       - cron: "30 6-23 * * *"
         timezone: UTC

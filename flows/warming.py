@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
 from importlib import import_module
 from subprocess import DEVNULL
 from threading import Lock
@@ -39,12 +40,12 @@ def compiling_ahead(settings: ComparisonSettings) -> Iterator[None]:
 
     Numba compiles on one core. The two processes share its cache, and meet half way.
     """
-    untried = Lock()
+    untried, outside = Lock(), copy_context()  # a kernel may compile on a thread of a pool
     with ExitStack() as stack:
 
         class Starter(event.Listener):
             def on_start(self, compiling: event.Event) -> None:
-                if untried.acquire(blocking=False):
+                if untried.acquire(blocking=False) and outside.run(thread_count) > 1:
                     wanted = settings.model_dump_json(include={"models", "effort"})
                     stack.enter_context(
                         child(__name__, [wanted], os.environ, stdout=DEVNULL, stderr=DEVNULL)
@@ -53,9 +54,8 @@ def compiling_ahead(settings: ComparisonSettings) -> Iterator[None]:
             def on_end(self, compiling: event.Event) -> None:
                 pass
 
-        if thread_count() > 1:
-            stack.enter_context(event.install_listener("numba:compile", Starter()))
-        yield
+        with event.install_listener("numba:compile", Starter()):
+            yield
 
 
 def compile_last_first(settings: ComparisonSettings) -> None:

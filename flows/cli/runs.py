@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -115,7 +116,7 @@ def _start(
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with connected(workspace) as is_starting:
         settings = load()
-        from flows import pipeline
+        flow = getattr(import_module(f"flows.{flow_name}"), flow_name)
         from flows.cli.summary import show_outcome
         from flows.warming import import_ahead
 
@@ -124,7 +125,7 @@ def _start(
         gc.freeze()
         gc.set_threshold(1000)  # from here on, garbage may hold large arrays
         with narrating():
-            outcome = getattr(pipeline, flow_name)(settings, force)
+            outcome = flow(settings, force)
         if as_json:
             print(outcome.model_dump_json(indent=2))
         else:

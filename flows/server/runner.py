@@ -24,7 +24,8 @@ from prefect.states import Cancelled, Crashed
 
 from flows.deploying import parameters_of, tidy_form
 from flows.notifications import check_blocks
-from flows.pipeline import pipeline, refresh
+from flows.pipeline import pipeline
+from flows.refresh import refresh
 from flows.server.child import leave, when_released
 from recsys.settings import Settings
 from recsys.workspace import Workspace

@@ -42,7 +42,7 @@ class Shop:
         return pipeline(self.settings(**changes), force)
 
     def refresh(self, force=False, **changes):
-        from flows.pipeline import refresh
+        from flows.refresh import refresh
 
         return refresh(self.settings(**changes), force)
 

@@ -1,0 +1,38 @@
+"""A quick refresh between the pipeline's runs."""
+
+from flows.definition import flow
+from flows.notifications import check_blocks
+from recsys.errors import SettingsError
+from recsys.settings import Settings
+from recsys.workspace import Workspace
+from tasks.artifacts import attach_artifacts
+from tasks.engine import Service, engine_for
+from tasks.publishing import Evidence, Outcome, delivering, outcome, publish
+from tasks.reading import fetch, read
+from tasks.run import running
+from tasks.serving import fold_into, recommend, rules_for
+
+
+@flow(name="recsys-refresh")
+def refresh(settings: Settings, force: bool = False) -> Outcome:
+    """Fold new ratings into the current models, with no training, and publish new lists.
+
+    Args:
+        settings: What to read and what to publish. Those for training are not used.
+        force: Publish even if the source has shrunk or the ratings are old.
+    """
+    if settings.engine != "local":
+        raise SettingsError("the Spark engine does not support refresh. Use `recsys run`.")
+    with running(settings) as settings, delivering(settings), engine_for(settings) as engine:
+        check_blocks(settings.notify.blocks)
+        current = Workspace(settings.workspace).shelf.require_current()
+        inputs = fetch(settings)
+        data = read(inputs, settings, engine)
+        folded, models = fold_into(current, data)
+
+        service = Service(folded, models, rules_for(folded, inputs, settings, engine))
+        lists = recommend(service, settings.top, engine)
+        evidence = Evidence.carried_from(current)
+        release, is_new = publish(inputs, data, service, lists, evidence, settings, force, engine)
+        attach_artifacts(release)
+        return outcome(release, is_new)
