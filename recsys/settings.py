@@ -30,7 +30,11 @@ _OPERATIONAL = {"workspace", "threads", "memory_gb", "schedule", "spark"}
 _LEFT_OUT = "?..."
 _SOURCE_FIELDS = ("source", "items", "user_info", "allowed_items", "blocked_items")
 _DATE = re.compile(r"(?<!\d)20\d\d[-_.]?[01]\d[-_.]?[0-3]\d([T_ -]?\d\d([-_:.]?\d\d){1,2})?(?!\d)")
-_TOKEN = re.compile(r"[?&][^=&]*(token|key|secret|sig|auth|pass|credential)[^=&]*=(?!\$\{)", re.I)
+_TOKEN = re.compile(
+    r"(token|jwt|key|secret|sig|signature|auth|authorization|pass|passwd|password|pwd|credentials?)"
+    r"=(?!\$\{)",
+    re.I,
+)
 
 
 def _without_password(source: str) -> str:
@@ -130,7 +134,7 @@ class Settings(ComparisonSettings):
         return [
             without_secrets(one)
             for one in named
-            if isinstance(one, str) and "://" in one and _TOKEN.search(one)
+            if isinstance(one, str) and "://" in one and _TOKEN.search(one.partition("?")[2])
         ]
 
 

@@ -50,3 +50,19 @@ def test_no_password_or_token_is_kept():
     assert shown["source"] == ["https://example.org/r.csv?..."]
     with pytest.raises(SettingsError, match="keeps no URL's query"):
         Settings.parse(shown, "the current release")
+
+
+@pytest.mark.parametrize(
+    ("query", "is_secret"),
+    [
+        ("access_token=abc", True),
+        ("v=1&X-Amz-Signature=abc", True),
+        ("Authorization=abc", True),
+        ("user=ann&pass=abc", True),
+        ("api_key=${KEY}", False),
+        ("author=ann&design=plain&keyword=tea", False),
+    ],
+)
+def test_a_token_in_a_query_is_told_from_other_parameters(query, is_secret):
+    settings = Settings(source=[f"https://example.org/ratings.csv?{query}"])
+    assert bool(settings.secret_urls()) == is_secret

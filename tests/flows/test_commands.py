@@ -138,5 +138,5 @@ def test_a_token_in_a_url_reaches_neither_the_history_nor_a_deployment(shop):
     done = shop.command("serve", settings.items, check=False)
     assert "holds a token" in done.stderr
     assert "hunter2" not in done.stderr
-    by_name = shop.settings(items="https://example.org/items.csv?token=${TOKEN}&format=csv")
+    by_name = shop.settings(items="https://example.org/items.csv?token=${TOKEN}&author=ann")
     assert parameters_of(by_name)["settings"]["items"] == by_name.items
