@@ -6,12 +6,16 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from flows.server.home import Home, new_password
 from flows.server.launch import launched
 from recsys.errors import RecsysError
 from recsys.workspace import Workspace
+
+is_connected = ContextVar("is_connected", default=False)
+"""Whether one of our own servers is in use."""
 
 
 @contextmanager
@@ -35,6 +39,7 @@ def connected(workspace: Workspace) -> Iterator[bool]:
             password = new_password()
             port = stack.enter_context(_temporary_server(home, password))
         stack.enter_context(_prefect_settings(home.client_environment(port, password)))
+        stack.callback(is_connected.reset, is_connected.set(True))
         yield not served
 
 

@@ -1,13 +1,14 @@
 """What both flows have in common."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import Flow
 from prefect.context import FlowRunContext
 from pydantic_core import to_jsonable_python
 
-from flows.connection import connected
+from flows.connection import connected, is_connected
 from flows.notifications import notify
 from recsys.settings import Settings, without_tokens
 from recsys.workspace import Workspace
@@ -20,9 +21,10 @@ class _Flow(Flow[Arguments, Result]):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Left to itself, Prefect would start a server with no password, and keep no history."""
         settings = args[0] if args else kwargs.get("settings")
-        if FlowRunContext.get() or settings is None:
+        if FlowRunContext.get() or is_connected.get() or settings is None:
             return super().__call__(*args, **kwargs)
-        with connected(Workspace(Settings.model_validate(settings).workspace)):
+        anchored = Settings.model_validate(settings).anchored(Path.cwd())
+        with connected(Workspace(anchored.workspace)):
             return super().__call__(*args, **kwargs)
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
