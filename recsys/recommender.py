@@ -41,7 +41,7 @@ class Recommender:
         self, users: Iterable[Any], items: Iterable[Any], timestamps: Iterable[Any] | None = None
     ) -> Floats:
         """A rating within the scale for each pair, known or not. Times are dates or seconds."""
-        user, item = self._data.users.codes(users), self.server.dataset.item_codes(items)
+        user, item = self.server.dataset.user_codes(users), self.server.dataset.item_codes(items)
         times = np.full(len(user), NO_TIME) if timestamps is None else _seconds(timestamps)
         if not len(user) == len(item) == len(times):
             raise InputError(
@@ -92,7 +92,7 @@ class Recommender:
     def history(self, users: Iterable[Any]) -> pd.DataFrame:
         """These users' own ratings, best first, beside the predictions for them."""
         ids = pc.unique(as_ids(users))
-        rows = self._data.history(self._data.users.codes(ids))
+        rows = self._data.history(self.server.dataset.user_codes(ids))
         predicted = np.full(len(rows), np.nan, np.float32)
         if self._data.scale:
             predicted = self._with_ratings.predict(rows.code[rows.user], rows.item, rows.time)
@@ -123,7 +123,7 @@ class Recommender:
     def strangers(self, users: Iterable[Any]) -> list[str]:
         """Those of these users who were not in the data."""
         ids = as_ids(users)
-        unknown: list[str] = ids.filter(self._data.users.codes(ids) == UNKNOWN).to_pylist()
+        unknown: list[str] = ids.filter(self.server.dataset.user_codes(ids) == UNKNOWN).to_pylist()
         return unknown
 
     def _item_code(self, wanted: Any) -> int:

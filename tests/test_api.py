@@ -50,6 +50,22 @@ def test_numeric_ids_are_the_same_as_their_text():
     assert as_numbers[0] != fitted.predict(["nobody"], [1])[0]
 
 
+def test_a_user_is_found_in_any_case_only_where_all_ids_are_in_lower_case():
+    table = planted(60, 40, 900).ratings.to_table().to_pandas()
+    table["user"] = "Ann" + table["user"].astype(str).str.lower() + "@x.org"
+    typed, item = table["user"][0], table["item"][0]
+    model = recsys.fit(recsys.read_ratings(table, lowercase_users=True), "matfac-als")
+    asked, stored = model.recommend([typed]), model.recommend([typed.lower()])
+    assert asked["item"].tolist() == stored["item"].tolist()
+    assert set(asked["user"]) == {typed}
+    assert model.predict([typed], [item]) == model.predict([typed.lower()], [item])
+    assert len(model.history([typed])) == (table["user"] == typed).sum()
+    assert model.strangers([typed, "Bob"]) == ["Bob"]
+
+    table["user"] = table["user"].replace(typed, typed.lower())
+    assert recsys.fit(table, "popular").strangers([typed]) == [typed]
+
+
 def test_a_new_person_is_served_from_a_few_ratings(model):
     favourites = [item for item in GENRE if GENRE[item] == 2][:4]
     rows = model.recommend_for(dict.fromkeys(favourites, 5), top=5)

@@ -97,6 +97,20 @@ class Dataset:
     def describes_items(self) -> bool:
         return any(map(self.catalogue.has, _DESCRIPTIONS))
 
+    def user_codes(self, ids: Iterable[Any]) -> Codes:
+        """The code of each user, or UNKNOWN. Where all ids are in lower case, any case will do."""
+        ids, users = as_ids(ids), self.ratings.users
+        codes = users.codes(ids)
+        if (codes == UNKNOWN).any():
+            lowered = users.codes(pc.utf8_lower(ids))
+            if (lowered[codes == UNKNOWN] != UNKNOWN).any() and self._users_are_lower_case:
+                return lowered
+        return codes
+
+    @cached_property
+    def _users_are_lower_case(self) -> bool:
+        return bool(pc.utf8_lower(self.ratings.users.ids).equals(self.ratings.users.ids))
+
     def item_codes(self, ids: Iterable[Any]) -> Codes:
         """The code of each item, or of the product that it was folded into, or UNKNOWN."""
         ids = as_ids(ids)

@@ -102,7 +102,7 @@ class Server:
         if ids is None:
             ids, users = data.users.ids, np.arange(data.n_users, dtype=np.int32)
         else:
-            users = data.users.codes(ids)
+            users = self.dataset.user_codes(ids)
 
         def table(batch: slice) -> pa.Table:
             return self.lists(ids[batch], data.history(users[batch]), top)
