@@ -90,6 +90,12 @@ def test_bad_input_met_on_an_executor_gets_its_usual_message(cluster, tmp_path):
         reading.read_ratings(cluster, [tmp_path / "cut.csv.gz"], InputSettings(), tmp_path / "out")
 
 
+def test_a_plain_file_that_stops_inside_a_row_fails_as_on_one_machine(cluster, tmp_path):
+    (tmp_path / "cut.csv").write_text(ROWS.to_csv(index=False) + "U1,I")
+    with pytest.raises(InputError, match=r"cut\.csv.* cut short"):
+        reading.read_ratings(cluster, [tmp_path / "cut.csv"], InputSettings(), tmp_path / "out")
+
+
 @pytest.fixture(scope="module")
 def both(cluster, tmp_path_factory):
     """The same data set in parts and whole."""
