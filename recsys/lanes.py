@@ -1,4 +1,4 @@
-"""Eight float32 lanes as one value inside a kernel, for loops that Numba vectorises poorly.
+"""Eight or more float32 lanes as one value inside a kernel, for loops that Numba vectorises poorly.
 
 These are LLVM's portable vector types: AVX on x86, pairs of NEON registers on Arm. Offsets count
 elements from the start of a C-ordered array, and nothing checks them, so rows come from `table`.
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import (
     intrinsic,
     lower_builtin,
@@ -23,11 +23,15 @@ from numba.extending import (
 from recsys.arrays import Floats
 from recsys.parallel import inlined
 
+_CHOSEN_FEATURES = vars(config)["CPU_FEATURES"]
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
+
 LANES = 8
+WIDE = 16 if "+avx512f" in _FEATURES else LANES
+"""The lanes of the widest register, for sums that run down each lane and so come out the same."""
 
 _LINE = 64
 _INT = ir.IntType(32)
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 # Numba supplies an intrinsic's first argument, which a type checker cannot know.
 _operation: Any = intrinsic
@@ -48,17 +52,23 @@ def padded(vectors: Floats) -> Floats:
     return copy
 
 
+def _vector(count: int) -> Any:
+    return ir.VectorType(ir.FloatType(), count)
+
+
 class _Lanes(types.Type):
-    pass
+    def __init__(self, count: int) -> None:
+        super().__init__(f"Lanes{count}")
+        self.count = count
 
 
-_lanes = _Lanes("Lanes")
+_lanes = _Lanes(LANES)
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, _vector(kind.count))
 
 
 @type_callable(operator.mul)
@@ -71,9 +81,9 @@ def _emit_product(context: Any, builder: Any, signature: Any, values: Any) -> An
     return builder.fmul(*values)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, count: int = LANES) -> Any:
     array = context.make_array(signature.args[0])(context, builder, values[0])
-    return builder.bitcast(builder.gep(array.data, [values[1]]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(array.data, [values[1]]), _vector(count).as_pointer())
 
 
 def _is_table(array: Any) -> bool:
@@ -84,20 +94,40 @@ def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT, len(order)), order))
 
 
-@_operation
-def load(typing: Any, array: Any, offset: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=4)
+def _loading(count: int) -> Any:
+    def load(typing: Any, array: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.load(_address(context, builder, signature, values, count), align=4)
 
-    return (_lanes(array, types.intp), emit) if _is_table(array) else None
+        return (_Lanes(count)(array, types.intp), emit) if _is_table(array) else None
+
+    return _operation(load)
+
+
+def _spreading(count: int) -> Any:
+    def spread(typing: Any, number: Any) -> Any:
+        """One number in every lane."""
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            first = builder.insert_element(_vector(count)(ir.Undefined), values[0], _INT(0))
+            return _shuffle(builder, first, first, [0] * count)
+
+        return _Lanes(count)(types.float32), emit
+
+    return _operation(spread)
+
+
+load, load_wide = _loading(LANES), _loading(WIDE)
+spread, spread_wide = _spreading(LANES), _spreading(WIDE)
 
 
 @_operation
 def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, signature, values), align=4)
+        address = _address(context, builder, signature, values, value.count)
+        builder.store(values[2], address, align=4)
 
-    return (types.void(array, types.intp, _lanes), emit) if _is_table(array) else None
+    return (types.void(array, types.intp, value), emit) if _is_table(array) else None
 
 
 @_operation
@@ -114,26 +144,15 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @_operation
-def spread(typing: Any, number: Any) -> Any:
-    """One number in every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), values[0], _INT(0))
-        return _shuffle(builder, first, first, [0] * LANES)
-
-    return _lanes(types.float32), emit
-
-
-@_operation
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v8f32")
-        return builder.call(function, values)
+        kind = ir.FunctionType(values[0].type, [values[0].type] * 3)
+        name = f"llvm.fmuladd.v{a.count}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
-    return _lanes(_lanes, _lanes, _lanes), emit
+    return a(a, a, a), emit
 
 
 @_operation
@@ -192,10 +211,23 @@ def at_least(typing: Any, a: Any, b: Any) -> Any:
     """One bit for each lane, set where a >= b."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        flags = builder.bitcast(builder.fcmp_ordered(">=", *values), ir.IntType(LANES))
+        flags = builder.bitcast(builder.fcmp_ordered(">=", *values), ir.IntType(a.count))
         return builder.zext(flags, ir.IntType(64))
 
-    return types.uint64(_lanes, _lanes), emit
+    return types.uint64(a, a), emit
+
+
+@_operation
+def raised(typing: Any, a: Any, b: Any, bits: Any) -> Any:
+    """`a`, with `b` in each lane where that is greater and the lane's bit is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        old, new, flags = values
+        greater = builder.fcmp_ordered(">", new, old)
+        chosen = builder.bitcast(builder.trunc(flags, ir.IntType(a.count)), greater.type)
+        return builder.select(builder.and_(greater, chosen), new, old)
+
+    return a(a, a, types.uint64), emit
 
 
 @_operation
@@ -204,6 +236,14 @@ def lowest_bit(typing: Any, bits: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.uint64), emit
+
+
+@_operation
+def bit_count(typing: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ctpop(values[0])
 
     return types.int64(types.uint64), emit
 

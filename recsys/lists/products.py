@@ -15,13 +15,25 @@ from recsys import lanes
 from recsys.arrays import Bools, Codes, Floats, Hashes, Longs
 from recsys.data.history import History
 from recsys.data.interactions import positions
-from recsys.lanes import LANES, at_least, fma, load, lowest_bit, spread, store
+from recsys.lanes import (
+    WIDE,
+    at_least,
+    bit_count,
+    fma,
+    load_wide,
+    lowest_bit,
+    raised,
+    spread_wide,
+    store,
+)
 from recsys.lists.scores import Lists
-from recsys.parallel import kernel, map_chunks
+from recsys.parallel import inlined, kernel, map_chunks
 
 _TILE = 64
-_PANEL = 2 * LANES
+_PANEL = 2 * WIDE
 _GROUP = 6
+# So many tiles are scored before any list is started.
+_HEAD = 16
 # Enough users to pay for fetching each tile from memory.
 _USERS_IN_A_JOB = 192
 # Bounds are widened by this share, which is more than float32 sums can be out.
@@ -36,7 +48,7 @@ class Tiles:
     """The item at each place."""
     place: Codes
     panels: Floats
-    """For each 16 places, their biases and then each factor."""
+    """For each two registers of places, their biases and then each factor."""
     longest: Floats
     highest_bias: Floats
 
@@ -66,6 +78,7 @@ class Tiles:
             unseen = np.empty((len(open_places), stop - start), np.uint64)
             _mark_unseen(seen.indptr[start:], seen.item, self.place, open_places, unseen)
             heaps = np.full((stop - start, length + 1), _EMPTY)
+            _start(users[start:stop], self.item, self.panels, unseen, heaps)
             _search(users[start:stop], *tiles, unseen, heaps)
             heaps[:, :length].sort()
             _unpack(heaps, lists.item[start:stop], lists.score[start:stop])
@@ -97,6 +110,55 @@ def _mark_unseen(indptr: Longs, seen: Codes, place: Codes, allowed: Hashes, out:
 
 
 @kernel
+def _start(users: Floats, item: Codes, panels: Floats, unseen: Hashes, heaps: Longs) -> None:
+    """Fill the lists from the first tiles, where nearly every item would displace another.
+
+    The maxima of groups of scores give a floor that few more items reach than a list holds.
+    """
+    head, length = min(_HEAD, len(unseen)), heaps.shape[1] - 1
+    everyone = np.minimum(np.arange(len(users) + _GROUP), len(users) - 1).astype(np.uint32)
+    scores = np.empty(head * _GROUP * _TILE, np.float32)
+    maxima = np.empty(min(-(-2 * length // _TILE), 4) * _TILE, np.float32)
+    for first in range(0, len(users), _GROUP):
+        for tile in range(head):
+            _multiply(users, everyone, first, panels, tile, scores, tile * _GROUP * _TILE)
+        for member in range(min(_GROUP, len(users) - first)):
+            user, group = first + member, 0
+            maxima[:] = _LOWEST
+            for tile in range(head):
+                at, bits = (tile * _GROUP + member) * _TILE, unseen[tile, user]
+                for lane in range(0, _TILE, WIDE):
+                    old, new = load_wide(maxima, group + lane), load_wide(scores, at + lane)
+                    store(maxima, group + lane, raised(old, new, bits >> np.uint64(lane)))
+                group = group + _TILE if group + _TILE < len(maxima) else 0
+            floor = _reached_by(maxima, length)
+            for tile in range(head):
+                at = (tile * _GROUP + member) * _TILE
+                _offer_tile(heaps, user, scores, at, floor, unseen[tile, user], item, tile)
+
+
+@kernel
+def _reached_by(values: Floats, count: int) -> np.float32:
+    """The most that `count` values reach. For so few, comparing all pairs beats any branching."""
+    most = _LOWEST
+    for value in values:
+        reaching = 0
+        for first in range(0, len(values), _TILE):
+            reaching += bit_count(_reaching(values, first, value))
+        most = max(most, value if reaching >= count else _LOWEST)
+    return most
+
+
+@inlined
+def _reaching(scores: Floats, at: int, floor: np.float32) -> np.uint64:
+    """A bit for each of a tile's scores."""
+    bar, bits = spread_wide(floor), np.uint64(0)
+    for lane in range(0, _TILE, WIDE):
+        bits |= at_least(load_wide(scores, at + lane), bar) << np.uint64(lane)
+    return bits
+
+
+@kernel
 def _search(
     users: Floats,
     item: Codes,
@@ -112,64 +174,81 @@ def _search(
         squares = 0.0
         for factor in range(users.shape[1]):
             squares += np.float64(users[user, factor]) ** 2
-        length[user], floor[user] = np.sqrt(squares), _LOWEST
+        length[user], floor[user] = np.sqrt(squares), _floor(heaps, user)
     hopeful = np.zeros(n_users + _GROUP, np.uint32)
     scores = np.empty(_GROUP * _TILE, np.float32)
 
-    for tile in range(len(longest)):
+    for tile in range(_HEAD, len(longest)):
         count = 0
         for user in range(n_users):
             hopeful[count] = user
             hopeless = length[user] * longest[tile] + highest_bias[tile] < floor[user]
             count += (not hopeless) & (unseen[tile, user] != 0)
         for first in range(0, count, _GROUP):
-            _multiply(users, hopeful, first, panels, tile, scores)
+            _multiply(users, hopeful, first, panels, tile, scores, 0)
             for member in range(min(_GROUP, count - first)):
                 own, at = hopeful[first + member], member * _TILE
-                bar, better = spread(floor[own]), np.uint64(0)
-                for lane in range(0, _TILE, LANES):
-                    better |= at_least(load(scores, at + lane), bar) << np.uint64(lane)
-                better &= unseen[tile, own]
-                if not better:
-                    continue
-                while better:
-                    lane = lowest_bit(better)
-                    better &= better - np.uint64(1)
-                    _offer(heaps, own, _key(scores[at + lane], item[tile * _TILE + lane]))
-                if heaps[own, 0] != _EMPTY:
-                    floor[own] = _score(heaps[own, 0])
+                if _offer_tile(heaps, own, scores, at, floor[own], unseen[tile, own], item, tile):
+                    floor[own] = _floor(heaps, own)
+
+
+@inlined
+def _offer_tile(
+    heaps: Longs,
+    user: int,
+    scores: Floats,
+    at: int,
+    floor: np.float32,
+    unseen: np.uint64,
+    item: Codes,
+    tile: int,
+) -> bool:
+    """Offer the unseen items that reach the floor, and say whether there were any."""
+    better = _reaching(scores, at, floor) & unseen
+    if not better:
+        return False
+    while better:
+        lane = lowest_bit(better)
+        better &= better - np.uint64(1)
+        _offer(heaps, user, _key(scores[at + lane], item[tile * _TILE + lane]))
+    return True
+
+
+@inlined
+def _floor(heaps: Longs, user: int) -> np.float32:
+    return _LOWEST if heaps[user, 0] == _EMPTY else _score(heaps[user, 0])
 
 
 @kernel
 def _multiply(
-    users: Floats, chosen: np.ndarray, first: int, panels: Floats, tile: int, out: Floats
+    users: Floats, chosen: np.ndarray, first: int, panels: Floats, tile: int, out: Floats, to: int
 ) -> None:
     """Six users times a tile. Twelve sums and a panel's two vectors just fit in the registers."""
     u0, u1, u2 = chosen[first], chosen[first + 1], chosen[first + 2]
     u3, u4, u5 = chosen[first + 3], chosen[first + 4], chosen[first + 5]
     for lane in range(0, _TILE, _PANEL):
         at = (tile * _TILE + lane) // _PANEL * panels.shape[1]
-        a0 = a1 = a2 = a3 = a4 = a5 = load(panels, at)
-        b0 = b1 = b2 = b3 = b4 = b5 = load(panels, at + LANES)
+        a0 = a1 = a2 = a3 = a4 = a5 = load_wide(panels, at)
+        b0 = b1 = b2 = b3 = b4 = b5 = load_wide(panels, at + WIDE)
         for factor in range(users.shape[1]):
             at += _PANEL
-            a, b = load(panels, at), load(panels, at + LANES)
-            x = spread(users[u0, factor])
+            a, b = load_wide(panels, at), load_wide(panels, at + WIDE)
+            x = spread_wide(users[u0, factor])
             a0, b0 = fma(x, a, a0), fma(x, b, b0)
-            x = spread(users[u1, factor])
+            x = spread_wide(users[u1, factor])
             a1, b1 = fma(x, a, a1), fma(x, b, b1)
-            x = spread(users[u2, factor])
+            x = spread_wide(users[u2, factor])
             a2, b2 = fma(x, a, a2), fma(x, b, b2)
-            x = spread(users[u3, factor])
+            x = spread_wide(users[u3, factor])
             a3, b3 = fma(x, a, a3), fma(x, b, b3)
-            x = spread(users[u4, factor])
+            x = spread_wide(users[u4, factor])
             a4, b4 = fma(x, a, a4), fma(x, b, b4)
-            x = spread(users[u5, factor])
+            x = spread_wide(users[u5, factor])
             a5, b5 = fma(x, a, a5), fma(x, b, b5)
         left, right = (a0, a1, a2, a3, a4, a5), (b0, b1, b2, b3, b4, b5)
         for member in range(_GROUP):
-            store(out, member * _TILE + lane, left[member])
-            store(out, member * _TILE + lane + LANES, right[member])
+            store(out, to + member * _TILE + lane, left[member])
+            store(out, to + member * _TILE + lane + WIDE, right[member])
 
 
 @kernel

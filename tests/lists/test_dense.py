@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -40,9 +44,9 @@ def top_of_everything(scores, n_users, n_items, length):
 
 @given(
     n_users=st.sampled_from([1, 5, 7, 200]),
-    n_items=st.sampled_from([1, 17, 64, 65, 700]),
+    n_items=st.sampled_from([1, 17, 64, 65, 700, 1025, 2500]),
     factors=st.sampled_from([1, 3, 8, 21]),
-    length=st.sampled_from([1, 2, 25, 90]),
+    length=st.sampled_from([1, 2, 25, 90, 300]),
     biased=st.booleans(),
     seed=st.integers(0, 1000),
 )
@@ -65,19 +69,28 @@ def test_lists_equal_a_brute_force_ranking_ties_and_all(
         np.testing.assert_equal((lists.item, lists.score), expected)
 
 
+def test_lists_are_exact_with_narrow_registers_too(request):
+    test = f"{__file__}::{test_lists_equal_a_brute_force_ranking_ties_and_all.__name__}"
+    command = sys.executable, "-m", "pytest", "-p", "no:cacheprovider", test
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    done = subprocess.run(command, env=generic, cwd=request.config.rootpath, capture_output=True)
+    assert done.returncode == 0, done.stdout.decode()
+
+
 def test_an_item_that_just_reaches_its_bound_is_not_skipped():
     direction = np.random.default_rng(0).normal(size=50).astype(np.float32)
-    items = np.outer(1 + np.arange(1000) % 3 * 1e-7, direction).astype(np.float32)
+    items = np.outer(1 + np.arange(3000) % 3 * 1e-7, direction).astype(np.float32)
     scores = ItemVectors(items).scores(direction[None])
-    short, whole = (top_of_everything(scores, 1, 1000, length) for length in (5, 1000))
+    short, whole = (top_of_everything(scores, 1, 3000, length) for length in (5, 3000))
     np.testing.assert_equal(short.item, whole.item[:, :5])
 
 
-def test_a_score_that_is_no_number_is_never_listed_and_hides_no_other():
-    items = np.arange(200, dtype=np.float32)[:, None]
-    items[150] = np.nan
-    lists = top_of_everything(ItemVectors(items).scores(np.ones((1, 1))), 1, 200, 60)
-    assert lists.item[0].tolist() == [item for item in range(199, 138, -1) if item != 150]
+@pytest.mark.parametrize("size", [200, 2000])
+def test_a_score_that_is_no_number_is_never_listed_and_hides_no_other(size):
+    items = np.arange(size, dtype=np.float32)[:, None]
+    items[-50] = np.nan
+    lists = top_of_everything(ItemVectors(items).scores(np.ones((1, 1))), 1, size, 60)
+    assert lists.item[0].tolist() == [size - back for back in range(1, 62) if back != 50]
 
 
 @pytest.mark.parametrize(("bias", "expected"), [(None, UNKNOWN), (np.float32([0, 2, 1]), 1)])
