@@ -67,12 +67,12 @@ def growth(folder: Path, share: float) -> None:
     """With the same models and no tuning at both sizes."""
     flags = "--models", "rp3beta,ease,ials,matfac-sgd,matfac-als,fm,blend", "--effort", "quick"
     runs = []
-    for users in (int(10_000 * share), int(100_000 * share)):
+    for users in (int(size * share) for size in (10_000, 10_000, 100_000)):  # the first compiles
         source = _generated(folder / f"growth-{users}.csv", users, 5000, 40 * users)
         stages = _default_run(source, *flags).outcome["stages"]
         runs.append({stage["name"]: stage["seconds"] for stage in stages})
-    for name in (name for name in runs[0] if name in runs[1]):
-        small, large = runs[0][name], runs[1][name]
+    for name in (name for name in runs[1] if name in runs[2]):
+        small, large = runs[1][name], runs[2][name]
         print(f"{name:24} {small:7.2f} s {large:7.2f} s {large / small:5.1f}x")
 
 
