@@ -4,7 +4,7 @@ The file is in MovieLens's form. Surprise does a 3-fold grid search over SVD, fi
 the ratings, and makes each user's top 25 by the recipe in its manual. Our kernels are compiled.
 """
 
-import sys
+import argparse
 import tempfile
 from collections import defaultdict
 from heapq import nlargest
@@ -40,4 +40,6 @@ def _surprise(source: Path) -> dict[str, list[tuple[float, str]]]:
 
 
 if __name__ == "__main__":
-    show(compare(Path(sys.argv[1])))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path, help="a MovieLens ratings.csv")
+    show(compare(parser.parse_args().source))
