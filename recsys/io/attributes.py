@@ -60,7 +60,7 @@ _MAIN_CATEGORY = ("maincategory", "maincat")
 _MOST_TAGS = 40
 _TAG = "tag:"
 _STATUS = "status:"
-_SHOPIFY_ID, _SHOPIFY_PARENT = "Variant SKU", "Handle"
+_SHOPIFY_ID, _SHOPIFY_PARENT = "variantsku", "handle"
 _ENTITY = re.compile(r"&#?\w{1,32};")
 
 
@@ -105,9 +105,9 @@ class _Plan:
     def of(cls, table: Table, roles: Roles, settings: UserInfoSettings) -> _Plan:
         found = roles.find(table)
         roles.require(table, found)
-        is_shopify = found["id"] == _SHOPIFY_ID and _SHOPIFY_PARENT in table.columns
-        if is_shopify and roles.named.get("parent") is None:
-            found["parent"] = _SHOPIFY_PARENT
+        handle = column_named(_SHOPIFY_PARENT, table.columns)
+        if key(found["id"]) == _SHOPIFY_ID and handle and roles.named.get("parent") is None:
+            found["parent"] = handle
         by_id, by_sku = (column_named(name, table.columns) for name in ("id", "sku"))
         if "parent" in found and by_id and by_sku:
             found[BY_ID] = by_id
@@ -160,7 +160,7 @@ class _Plan:
         for name in filter(None, ids):
             text[name] = as_id_text(cells.table[name], name in self.float_ids)
         rows = {role: text[name] for role, name in self.found.items()}
-        if self.found["id"] == _SHOPIFY_ID:  # it marks a number as text with an apostrophe
+        if key(self.found["id"]) == _SHOPIFY_ID:  # it marks a number as text with an apostrophe
             rows["id"] = pc.replace_substring_regex(rows["id"], r"^'(\d)", r"\1")
         if "title" in rows:
             # Some of Amazon's titles are a whole page's script.
@@ -179,7 +179,7 @@ class _Plan:
             rows[_TAG + name] = _unescaped(pc.if_else(short, text[name], None))
         rows |= {_STATUS + name: text[name] for name in self.status}
         is_used = rows["id"].is_valid()
-        if self.found.get("parent") == _SHOPIFY_PARENT and "title" in rows:
+        if key(self.found.get("parent", "")) == _SHOPIFY_PARENT and "title" in rows:
             # The row that describes a product need not have a SKU.
             is_used = pc.or_(is_used, pc.and_(rows["title"].is_valid(), rows["parent"].is_valid()))
         return Batch(pa.record_batch(rows).filter(is_used), cells.n_lines, None, cells.rejects)

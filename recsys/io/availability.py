@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from recsys.arrays import Bools
 from recsys.io.columns import key
+from recsys.io.numbers import as_numbers
 from recsys.io.texts import as_id_text, flags, matching, mostly
 
 # What is on sale and what is not, in Shopify's column and in WooCommerce's.
@@ -22,7 +23,7 @@ _STOCK = (
     "quantityonhand qtyonhand quantityinstock unitsinstock variantinventoryqty"
 )
 _TRACKER = "variantinventorytracker"  # where Shopify leaves it empty, the quantity means nothing
-_NONE_LEFT = r"(?i)^(-[\d.,]*\d|[0.,]*0|false|f|no|n|out.?of.?stock|sold.?out|unavailable)$"
+_NONE_LEFT = r"(?i)^(f|n|out.?of.?stock|sold.?out|unavailable)$"
 
 
 def status_columns(columns: Sequence[str]) -> list[str]:
@@ -52,4 +53,6 @@ def are_out_of_stock(cells: pa.Table) -> Bools:
             tracked = flags(text.is_valid())
         else:
             out |= matching(text, _NONE_LEFT)
+            for decimal in ".,":  # the sign is the same by either mark; `false` and `no` read as 0
+                out |= as_numbers(text, decimal, may_be_large=True) <= 0
     return out & tracked

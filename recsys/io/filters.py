@@ -18,7 +18,6 @@ from recsys.io.summary import listed
 from recsys.io.table import Table
 from recsys.io.texts import as_id_text, as_text, flags
 
-_ORDER = "Name"  # in Shopify's export
 _ENOUGH_TO_DOUBT = 20
 
 _STATUS = (
@@ -56,11 +55,12 @@ class Match:
     were_floats: bool = False
     orders: pa.Array | None = None
     """The orders that match, where only one line of an order has the cell."""
+    order_column: str | None = None
 
     def rows(self, table: pa.Table) -> Bools:
         """Ids must match exactly; other cells match in any case, and 1.0 matches 1."""
         if self.orders is not None:
-            return flags(pc.is_in(as_text(table[_ORDER]), self.orders))
+            return flags(pc.is_in(as_text(table[self.order_column]), self.orders))
         cells = as_id_text(table[self.column], self.were_floats).fill_null("").dictionary_encode()
         sides = [cells.dictionary, pa.array(self.values, pa.string())]
         if not self.is_id:
@@ -110,8 +110,8 @@ class Filters:
     @property
     def columns(self) -> list[str]:
         matches = [*self.unwanted, *self.undone, *self.refunds]
-        by_order = any(match.orders is not None for match in matches)
-        return [match.column for match in matches] + [_ORDER] * by_order
+        by_order = {match.order_column for match in matches if match.order_column}
+        return [*(match.column for match in matches), *by_order]
 
     @property
     def return_columns(self) -> list[str]:
@@ -151,15 +151,20 @@ def _by_order(match: Match, table: Table) -> Match:
 
     The orders that match are found ahead, since an order may span chunks.
     """
-    has_orders = {_ORDER, "Lineitem quantity"} <= set(table.columns)
-    if not has_orders or match.column == _ORDER or key(match.column).startswith("lineitem"):
+    order, quantity = (column_named(name, table.columns) for name in ("Name", "Lineitem quantity"))
+    if (
+        not (order and quantity)
+        or match.column == order
+        or key(match.column).startswith("lineitem")
+    ):
         return match
-    schema = pa.schema(dict.fromkeys([_ORDER, match.column], pa.string()))
+    schema = pa.schema(dict.fromkeys([order, match.column], pa.string()))
     parts = (
         pa.record_batch([as_text(part[name]) for name in schema.names], schema)
         for part in table.scan(schema.names)
     )
-    lines = pa.Table.from_batches(parts, schema).group_by(_ORDER, use_threads=False)
+    lines = pa.Table.from_batches(parts, schema).group_by(order, use_threads=False)
     orders = lines.aggregate([(match.column, "first")])  # the first that is filled
     own = pa.table({match.column: orders[f"{match.column}_first"]})
-    return replace(match, orders=orders[_ORDER].filter(match.rows(own)).combine_chunks())
+    matching = orders[order].filter(match.rows(own)).combine_chunks()
+    return replace(match, orders=matching, order_column=order)

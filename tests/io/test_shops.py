@@ -68,6 +68,22 @@ def test_lower_case_applies_to_ratings_filters_pairs_and_the_user_file(tmp_path)
     assert read_user_info([path], how).table["id"].to_pylist() == users
 
 
+@pytest.mark.parametrize("respell", [str.upper, lambda names: names.lower().replace(" ", "_")])
+def test_shopifys_columns_are_known_in_any_spelling(tmp_path, respell):
+    def respelt(text):
+        header, rest = text.split("\n", 1)
+        return f"{respell(header)}\n{rest}"
+
+    usual = catalogue_of(tmp_path, PRODUCTS).table
+    assert catalogue_of(tmp_path, respelt(PRODUCTS)).table == usual
+    orders = (
+        "Name,Email,Financial Status,Lineitem quantity,Lineitem sku\n"
+        "#1,ann@x.org,refunded,1,tee\n#1,ann@x.org,,2,hat\n"
+        "#2,bob@x.org,paid,1,tee\n#2,bob@x.org,,2,hat\n"
+    )
+    assert read(write(tmp_path, respelt(orders))).data.count.tolist() == [0, 0, 2, 1]
+
+
 def test_a_variant_inherits_what_it_lacks(tmp_path):
     found = {row["id"]: row for row in catalogue_of(tmp_path, PRODUCTS).table.to_pylist()}
     assert set(found) == {"T-S", "T-M", "H-M", "tee", "hat"}
@@ -125,6 +141,9 @@ def test_another_category_s_metadata_is_left_out_with_a_line(tmp_path, caplog):
     [
         {"quantity": [10, 0, None, -2]},
         {"Qty": ["0,5", "0.0", "", "-1"]},
+        {"Qty": ["1.2E+03", "0.00E+00", "-", "\N{MINUS SIGN}1"]},
+        {"Qty": ["1,200", "(1)", "10+", "2-"]},
+        {"Qty": ["1.200,5", "0,00", "yes", "-1.200,5"]},
         {"In stock?": [True, False, None, False]},
         {"stock_status": ["instock", "outofstock", "onbackorder", "Sold out"]},
         {"Variant Inventory Qty": [1, 0, 0, 0], "Variant Inventory Tracker": ["s", "s", "", "s"]},
