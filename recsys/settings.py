@@ -19,7 +19,7 @@ from recsys.io.settings import InputSettings
 from recsys.io.sql import Query
 from recsys.lists.rules import RuleSettings
 from recsys.publishing.destinations import Destination
-from recsys.publishing.gate import PublishSettings
+from recsys.publishing.gate import PublishSettings, undated
 from recsys.schedule import NotifySettings, ScheduleSettings
 from recsys.section import Section
 from recsys.spark.settings import SparkSettings
@@ -29,12 +29,8 @@ from recsys.workspace import DEFAULT_WORKSPACE
 _OPERATIONAL = {"workspace", "threads", "memory_gb", "schedule", "spark"}
 _LEFT_OUT = "?..."
 _SOURCE_FIELDS = ("source", "items", "user_info", "allowed_items", "blocked_items")
-_DATE = re.compile(r"(?<!\d)20\d\d[-_.]?[01]\d[-_.]?[0-3]\d([T_ -]?\d\d([-_:.]?\d\d){1,2})?(?!\d)")
-_TOKEN = re.compile(
-    r"(token|jwt|key|secret|sig|signature|auth|authorization|pass|passwd|password|pwd|credentials?)"
-    r"=(?!\$\{)",
-    re.I,
-)
+_SECRET = "token|jwt|secret|credential|pass|pwd|key(?!word)|sig(?!n)|signature|auth(?!or(?!i[sz]))"
+_TOKEN = re.compile(rf"[?&][^=&]*({_SECRET})[^=&]*=(?!\$\{{)", re.I)
 
 
 def _without_password(source: str) -> str:
@@ -126,7 +122,7 @@ class Settings(ComparisonSettings):
         """The sources as seen from the workspace, with any date in their names left out."""
         shown = map(str, self.as_published()["source"])
         near = (os.path.relpath(one, self.workspace) if one[:1] == "/" else one for one in shown)
-        return tuple(_DATE.sub("DATE", one) for one in near)
+        return tuple(map(undated, near))
 
     def secret_urls(self) -> list[str]:
         """The URLs whose query seems to hold a token, without it."""
@@ -134,7 +130,7 @@ class Settings(ComparisonSettings):
         return [
             without_secrets(one)
             for one in named
-            if isinstance(one, str) and "://" in one and _TOKEN.search(one.partition("?")[2])
+            if isinstance(one, str) and "://" in one and _TOKEN.search(one)
         ]
 
 

@@ -59,6 +59,8 @@ def test_no_password_or_token_is_kept():
         ("v=1&X-Amz-Signature=abc", True),
         ("Authorization=abc", True),
         ("user=ann&pass=abc", True),
+        ("access_token_v2=abc", True),
+        ("passphrase=abc", True),
         ("api_key=${KEY}", False),
         ("author=ann&design=plain&keyword=tea", False),
     ],

@@ -1,5 +1,7 @@
 """The reasons to hold a release back that --force may override."""
 
+import json
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from math import hypot
@@ -18,6 +20,7 @@ _BEYOND_NOISE = 3
 # With very many users, a drop can be certain and still too small to matter.
 _LEAST_DROP = {CHOICE_METRIC: 0.05, "rmse": 0.02}
 _LEAST_STOCK_LEFT = 0.1
+_DATE = re.compile(r"(?<!\d)20\d\d[-_.]?[01]\d[-_.]?[0-3]\d([T_ -]?\d\d([-_:.]?\d\d){1,2})?(?!\d)")
 
 
 class PublishSettings(Section):
@@ -43,6 +46,11 @@ def objections(new: Findings, current: Manifest | None, settings: PublishSetting
     if current and new.is_comparable_with(current) and new.kind == "full":
         found += _decline(new, current)
     return found
+
+
+def undated(name: str) -> str:
+    """Nightly exports often have the day in their names, and are still one source."""
+    return _DATE.sub("DATE", name)
 
 
 def staleness(data: Profile, settings: PublishSettings) -> Iterator[str]:
@@ -72,9 +80,13 @@ def shrinkage(new: Profile, old: Profile, settings: PublishSettings) -> Iterator
 def _emptied_stock(new: Findings, current: Manifest, settings: PublishSettings) -> Iterator[str]:
     """Stock comes and goes, but not nearly all at once: that is a table which was half loaded."""
     now, before = new.reach, current.reach
+    asked, asked_before = (
+        undated(json.dumps([run.settings["rules"], run.settings["top"]], sort_keys=True))
+        for run in (new, current)
+    )
     if (
         new.settings["rules"]["allowed_items"]
-        and all(new.settings[name] == current.settings[name] for name in ("rules", "top"))
+        and asked == asked_before
         and now.recommendable_items < _LEAST_STOCK_LEFT * before.recommendable_items
         and now.mean_length < (1 - settings.max_shrink) * before.mean_length
     ):

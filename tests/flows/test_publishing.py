@@ -254,7 +254,8 @@ def test_the_gate_knows_a_source_after_a_move_and_under_a_new_date(tmp_path, pre
 
 def test_stock_may_halve_but_a_nearly_empty_stock_table_is_held(shop):
     def run(in_stock, force=False):
-        (stock := shop.folder / "stock.txt").write_text(",".join(ids[:in_stock]))
+        stock = shop.folder / f"stock-2024-01-{in_stock % 28 + 1:02}.txt"
+        stock.write_text(",".join(ids[:in_stock]))
         return shop.run(force, rules={"allowed_items": stock})
 
     ids = WORLD.ratings.items.ids.to_pylist()
