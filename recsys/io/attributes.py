@@ -49,6 +49,7 @@ from recsys.io.variants import (
     named_by_parent,
     parents_by_id,
     with_parents,
+    without_draft_copies,
 )
 
 TEXT_CHARACTERS = 1000
@@ -107,7 +108,7 @@ class _Plan:
         roles.require(table, found)
         handle = column_named(_SHOPIFY_PARENT, table.columns)
         if key(found["id"]) == _SHOPIFY_ID and handle and roles.named.get("parent") is None:
-            found["parent"] = handle
+            found.setdefault("parent", handle)
         by_id, by_sku = (column_named(name, table.columns) for name in ("id", "sku"))
         if "parent" in found and by_id and by_sku:
             found[BY_ID] = by_id
@@ -160,8 +161,6 @@ class _Plan:
         for name in filter(None, ids):
             text[name] = as_id_text(cells.table[name], name in self.float_ids)
         rows = {role: text[name] for role, name in self.found.items()}
-        if key(self.found["id"]) == _SHOPIFY_ID:  # it marks a number as text with an apostrophe
-            rows["id"] = pc.replace_substring_regex(rows["id"], r"^'(\d)", r"\1")
         if "title" in rows:
             # Some of Amazon's titles are a whole page's script.
             title = pc.if_else(pc.less(pc.binary_length(rows["title"]), 2000), rows["title"], None)
@@ -209,7 +208,7 @@ def _read(
 
 
 def _as_attributes(rows: pa.Table, settings: UserInfoSettings) -> Attributes:
-    whole = first_of_each(named_by_parent(rows))
+    whole = named_by_parent(rows)
     last = whole.slice(max(len(whole) - 1, 0))
     is_untitled = "title" not in last.column_names or last["title"].null_count
     if is_untitled and says_total(last["id"]).any():
@@ -218,7 +217,8 @@ def _as_attributes(rows: pa.Table, settings: UserInfoSettings) -> Attributes:
         whole = parents_by_id(whole)
     whole = _with_status(whole)
     if "parent" in whole.column_names:
-        whole = inherited(whole)
+        whole = without_draft_copies(inherited(whole))
+    whole = first_of_each(whole)
     given = {name: whole[name] for name in SCHEMA.names if name in whole.column_names}
     others = {
         name.removeprefix(_TAG): whole[name] for name in whole.column_names if name.startswith(_TAG)

@@ -23,7 +23,9 @@ _STOCK = (
     "quantityonhand qtyonhand quantityinstock unitsinstock variantinventoryqty"
 )
 _TRACKER = "variantinventorytracker"  # where Shopify leaves it empty, the quantity means nothing
-_NONE_LEFT = r"(?i)^(f|n|out.?of.?stock|sold.?out|unavailable)$"
+_NONE_LEFT = (
+    r"(?i)^(f|n|0 ?\pL+\.?|out.?of.?stock|sold.?out|(un|not.?)(available|stocked|in.?stock))$"
+)
 
 
 def status_columns(columns: Sequence[str]) -> list[str]:
@@ -41,7 +43,9 @@ def are_unpublished(column: str, cells: pa.Array) -> pa.BooleanArray:
 
 
 def stock_columns(columns: Sequence[str]) -> list[str]:
-    return [column for column in columns if key(column) in (*_STOCK.split(), _TRACKER)]
+    """A remark in brackets, as in `On hand (current)`, is no part of the name."""
+    names = (*_STOCK.split(), _TRACKER)
+    return [column for column in columns if key(column.partition("(")[0]) in names]
 
 
 def are_out_of_stock(cells: pa.Table) -> Bools:

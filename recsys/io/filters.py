@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -151,12 +152,10 @@ def _by_order(match: Match, table: Table) -> Match:
 
     The orders that match are found ahead, since an order may span chunks.
     """
-    order, quantity = (column_named(name, table.columns) for name in ("Name", "Lineitem quantity"))
-    if (
-        not (order and quantity)
-        or match.column == order
-        or key(match.column).startswith("lineitem")
-    ):
+    order = column_named("Name", table.columns)
+    # Where the lines do not name their own products, "Name" may be a product's.
+    has_lines = not {"lineitemsku", "lineitemname"}.isdisjoint(map(key, table.columns))
+    if not (order and has_lines) or re.match("name$|lineitem", key(match.column)):
         return match
     schema = pa.schema(dict.fromkeys([order, match.column], pa.string()))
     parts = (

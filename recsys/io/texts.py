@@ -17,7 +17,7 @@ JOINER = "\x1f"
 _PADDING = " \t\r\n\0\xa0\u2007\u202f\u200b\u3000\ufeff"
 _APOSTROPHE, _EQUALS = b"'="
 # What exports put round a value to keep a spreadsheet from running it or from dropping its zeros.
-_PROTECTED = r"""^'([-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])|^="([^"]*)"$"""
+_PROTECTED = r"""^'([-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|\d[-.\dA-Z_]*$)|^="([^"]*)"$"""
 _TOTAL = r"(?i)^(grand |sub-?)?totals?:?( \d+)?$"
 _OR_CP1252 = "recsys.cp1252"
 

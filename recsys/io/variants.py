@@ -53,6 +53,15 @@ def inherited(table: pa.Table) -> pa.Table:
     return _with(table, "parent", parent)
 
 
+def without_draft_copies(table: pa.Table) -> pa.Table:
+    """A product that is copied as a draft keeps the SKUs, which belong to the one on sale."""
+    if UNPUBLISHED not in table.column_names:
+        return table
+    draft, is_variant = flags(table[UNPUBLISHED]), flags(table["parent"].is_valid())
+    on_sale = table["id"].filter(is_variant & ~draft).combine_chunks()
+    return table.filter(~(draft & flags(pc.is_in(table["id"], on_sale))))
+
+
 def with_parents(catalogue: Attributes) -> Attributes:
     """A parent that has no row takes that of its first variant; of a published one, if any."""
     if not catalogue.has("parent"):

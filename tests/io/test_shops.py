@@ -84,6 +84,37 @@ def test_shopifys_columns_are_known_in_any_spelling(tmp_path, respell):
     assert read(write(tmp_path, respelt(orders))).data.count.tolist() == [0, 0, 2, 1]
 
 
+def test_a_sku_marked_as_text_is_one_id_in_every_file(tmp_path):
+    products = "Handle,Title,Variant SKU\nmug,Mug,'0101\ncap,Cap,'0102-XL\nhits,Hits,'90s\n"
+    skus = ["0101", "0102-XL", "'90s"]
+    assert catalogue_of(tmp_path, products).table["id"].to_pylist()[:3] == skus
+    assert read_item_list([write(tmp_path, products)], "block").to_pylist() == skus
+    orders = read(write(tmp_path, "email,sku\na@x.org,'0101\nb@x.org,0101\nb@x.org,'90s\n"))
+    assert orders.data.items.ids.to_pylist() == ["'90s", "0101"]
+
+
+def test_a_cancelled_order_does_not_reach_other_buyers_of_a_product_with_a_name(tmp_path):
+    orders = (
+        "order_id,email,sku,name,lineitem_quantity,status\n"
+        "1,a@x.org,M,Mug,1,cancelled\n2,b@x.org,M,Mug,1,paid\n3,c@x.org,C,Cap,1,paid\n"
+    )
+    assert read(write(tmp_path, orders)).data.count.tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_draft_copy_takes_no_sku_and_stays_unpublished(tmp_path, step):
+    products = ["mug,Mug,M1,active\n", "copy,Copy,M1,draft\ncopy,,M2,\n"][::step]
+    catalogue = catalogue_of(tmp_path, "Handle,Title,Variant SKU,Status\n" + "".join(products))
+    assert set(unpublished(catalogue)) == {"copy", "M2"}
+    found = {row["id"]: (row["title"], row["parent"]) for row in catalogue.table.to_pylist()}
+    assert (found["M1"], found["M2"]) == (("Mug", "mug"), ("Copy", "copy"))
+
+
+def test_a_parent_column_comes_before_the_handle(tmp_path):
+    catalogue = catalogue_of(tmp_path, "variant_sku,parent_sku,handle,title\nM1,M,mug,Mug\n")
+    assert catalogue.table["id"].to_pylist() == ["M1", "M"]
+
+
 def test_a_variant_inherits_what_it_lacks(tmp_path):
     found = {row["id"]: row for row in catalogue_of(tmp_path, PRODUCTS).table.to_pylist()}
     assert set(found) == {"T-S", "T-M", "H-M", "tee", "hat"}
@@ -144,6 +175,7 @@ def test_another_category_s_metadata_is_left_out_with_a_line(tmp_path, caplog):
         {"Qty": ["1.2E+03", "0.00E+00", "-", "\N{MINUS SIGN}1"]},
         {"Qty": ["1,200", "(1)", "10+", "2-"]},
         {"Qty": ["1.200,5", "0,00", "yes", "-1.200,5"]},
+        {"On hand (current)": ["10 pcs", "0 pcs", "0.5 kg", "not stocked"]},
         {"In stock?": [True, False, None, False]},
         {"stock_status": ["instock", "outofstock", "onbackorder", "Sold out"]},
         {"Variant Inventory Qty": [1, 0, 0, 0], "Variant Inventory Tracker": ["s", "s", "", "s"]},
