@@ -13,6 +13,7 @@ from recsys.data.attributes import SCHEMA, Attributes
 from recsys.data.interactions import Interactions
 from recsys.data.scale import RatingScale
 from recsys.data.vocabulary import Vocabulary
+from recsys.parallel import map_jobs
 
 ROWS, USERS, ITEMS = "rows.parquet", "users.parquet", "items.parquet"
 _ROW_COLUMNS = ("item", "rating", "count", "time")
@@ -42,12 +43,13 @@ def read_interactions(folder: Path, part: int | None = None) -> Interactions:
     chosen = slice(None) if part is None else slice(part, part + 1)
     users = pa.concat_tables(map(read_table, parts_of(folder / USERS)[chosen]))
     rows = parts_of(folder / ROWS)[chosen]
+    columns = map_jobs(lambda name: _read_column(rows, name), _ROW_COLUMNS)
     return Interactions(
         users=Vocabulary(users["id"].combine_chunks()),
         items=read_items(folder),
         indptr=np.concatenate([[0], np.cumsum(users["rows"].to_numpy())]),
         scale=read_scale(folder),
-        **{name: _read_column(rows, name) for name in _ROW_COLUMNS},
+        **dict(zip(_ROW_COLUMNS, columns, strict=True)),
     )
 
 

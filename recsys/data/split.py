@@ -67,7 +67,14 @@ class Split:
 
 def split(data: Interactions, settings: SplitSettings, seed: int = 0) -> Split:
     parts_by = cache(lambda method: assign_parts(data, method, settings.sizes, seed))
-    method = method_for(settings, data.has_times, lambda one: int(np.count_nonzero(parts_by(one))))
+
+    def held_out(method: Method) -> int:
+        if method == "random":  # no rows tie, so they can be counted without being drawn
+            n_held = _rows_held(data, settings.sizes, seed)[0]
+            return int(np.minimum(n_held, np.maximum(data.user_sizes - 1, 0)).sum())
+        return int(np.count_nonzero(parts_by(method)))
+
+    method = method_for(settings, data.has_times, held_out)
     return Split(data, method, parts_by(method))
 
 
@@ -118,17 +125,22 @@ def assign_parts(
             parts += under_share(hashes, test)
             return parts
         key = hashes.view(np.int64) >> 23
-    n_test = _rows_held(data, test, seed + 1)
-    n_held = n_test + _rows_held(data, validation, seed + 2)
     order, active = data.sorted_by(key), data.user_sizes > 0
-    for n_later in (n_held, n_test):
+    for n_later in _rows_held(data, sizes, seed):
         last = np.maximum(data.indptr[1:] - n_later - 1, data.indptr[:-1])[active]
         # Rows that tie are a basket, which goes whole to the earlier side.
         parts += key > np.repeat(key[order[last]], data.user_sizes[active])
     return parts
 
 
-def _rows_held(data: Interactions, size: float, seed: int) -> Longs:
+def _rows_held(data: Interactions, sizes: tuple[float, float], seed: int) -> tuple[Longs, Longs]:
+    """For each user, in all and for the test part."""
+    validation, test = sizes
+    n_test = _rows_for(data, test, seed + 1)
+    return n_test + _rows_for(data, validation, seed + 2), n_test
+
+
+def _rows_for(data: Interactions, size: float, seed: int) -> Longs:
     """Shares round up or down by chance, so users with two or three rows are judged too."""
     if size >= 1:
         return np.where(data.user_sizes > size, int(size), 0)

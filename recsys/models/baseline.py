@@ -9,12 +9,13 @@ from functools import cached_property
 import numpy as np
 from pydantic import Field
 
-from recsys.arrays import UNKNOWN, Codes, Floats, Longs
+from recsys.arrays import UNKNOWN, Codes, Doubles, Floats, Longs
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.data.rows import Rows
 from recsys.lists.shared import SharedScores
 from recsys.models.base import Context, ModelSettings, Range, Scorer, SearchSpace
+from recsys.parallel import kernel
 
 
 class Baseline(ModelSettings):
@@ -35,10 +36,9 @@ class Baseline(ModelSettings):
         mean = float(data.rating.mean(dtype=np.float64))
         user_bias = np.zeros(data.n_users, np.float32)
         for _ in range(self.epochs):
-            left = data.rating - mean - user_bias[data.user]
-            item_bias = _shrunk_means(
-                data.item, left, data.item_sizes, self.item_bias_regularization
-            )
+            sums = np.zeros(data.n_items)
+            _add_errors(data.rating, mean, data.user, user_bias, data.item, sums)
+            item_bias = _shrunk(sums, data.item_sizes, self.item_bias_regularization)
             user_bias = _user_biases(data, mean, item_bias, self.user_bias_regularization)
         return BaselineScorer(mean, item_bias, self.user_bias_regularization)
 
@@ -68,10 +68,19 @@ class BaselineScorer(Scorer):
 
 
 def _user_biases(rows: Rows, mean: float, item_bias: Floats, penalty: float) -> Floats:
-    left = rows.rating - mean - item_bias[rows.item]
-    return _shrunk_means(rows.user, left, rows.user_sizes, penalty)
+    sums = np.zeros(rows.n_users)
+    _add_errors(rows.rating, mean, rows.item, item_bias, rows.user, sums)
+    return _shrunk(sums, rows.user_sizes, penalty)
 
 
-def _shrunk_means(group: Codes, values: Floats, sizes: Longs, penalty: float) -> Floats:
-    sums = np.bincount(group, values, len(sizes))
+def _shrunk(sums: Doubles, sizes: Longs, penalty: float) -> Floats:
     return (sums / np.maximum(sizes + penalty, 1)).astype(np.float32)
+
+
+@kernel
+def _add_errors(
+    rating: Floats, mean: float, other: Codes, other_bias: Floats, own: Codes, sums: Doubles
+) -> None:
+    """For each user or each item, what the mean and the other side's biases leave unexplained."""
+    for row in range(len(rating)):
+        sums[own[row]] += rating[row] - np.float32(mean) - other_bias[other[row]]
