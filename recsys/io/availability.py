@@ -43,9 +43,7 @@ def are_unpublished(column: str, cells: pa.Array) -> pa.BooleanArray:
 
 
 def stock_columns(columns: Sequence[str]) -> list[str]:
-    """A remark in brackets, as in `On hand (current)`, is no part of the name."""
-    names = (*_STOCK.split(), _TRACKER)
-    return [column for column in columns if key(column.partition("(")[0]) in names]
+    return [column for column in columns if key(column) in (*_STOCK.split(), _TRACKER)]
 
 
 def are_out_of_stock(cells: pa.Table) -> Bools:

@@ -76,7 +76,7 @@ _OF_ORDERS = "lineitemsku lineitemquantity quantityrefund orderid ordernumber or
 
 # Beside these, the name means something else: what a parcel weighs, or the day of the month.
 _NOT_BESIDE = {"weight": re.compile("price|shipping|^sku$"), "day": re.compile("^month$")}
-_REMARK = r"\((utc|\d+ ?(-|to) ?\d+|out of \d+)\)$"
+_REMARK = r"\((utc|\d+ ?(-|to) ?\d+|out of \d+|current|not editable)\)$"
 
 
 def key(name: str) -> str:

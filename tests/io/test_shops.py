@@ -191,6 +191,11 @@ def test_what_is_out_of_stock_is_not_allowed_but_may_be_blocked(caplog, stock):
     assert blocked == "Read 4 ids to block from the table, column 'sku'."
 
 
+def test_what_is_on_order_is_not_stock():
+    stock = {"sku": ["a", "b"], "Available (not editable)": [5, 0], "Qty (on order)": [0, 3]}
+    assert read_item_list([pa.table(stock)], "allow").to_pylist() == ["a"]
+
+
 def test_an_allow_list_that_allows_nothing_says_why(tmp_path):
     nothing = pa.table({"sku": pa.array([], pa.string()), "qty": pa.array([], pa.int64())})
     for source in nothing, write(tmp_path, "sku\n"):
