@@ -71,8 +71,9 @@ def growth(folder: Path, share: float) -> None:
         source = _generated(folder / f"growth-{users}.csv", users, 5000, 40 * users)
         stages = _default_run(source, *flags).outcome["stages"]
         runs.append({stage["name"]: stage["seconds"] for stage in stages})
-    for name in (name for name in runs[1] if name in runs[2]):
-        small, large = runs[1][name], runs[2][name]
+    _, before, after = runs
+    for name in (name for name in before if name in after):
+        small, large = before[name], after[name]
         print(f"{name:24} {small:7.2f} s {large:7.2f} s {large / small:5.1f}x")
 
 

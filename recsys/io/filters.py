@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -155,7 +154,8 @@ def _by_order(match: Match, table: Table) -> Match:
     order = column_named("Name", table.columns)
     # Where the lines do not name their own products, "Name" may be a product's.
     has_lines = not {"lineitemsku", "lineitemname"}.isdisjoint(map(key, table.columns))
-    if not (order and has_lines) or re.match("name$|lineitem", key(match.column)):
+    is_of_the_order = key(match.column) != "name" and not key(match.column).startswith("lineitem")
+    if not (order and has_lines and is_of_the_order):
         return match
     schema = pa.schema(dict.fromkeys([order, match.column], pa.string()))
     parts = (
