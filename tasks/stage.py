@@ -126,7 +126,7 @@ def _run(
     cached = state.name == "Cached" or was_cached(result)
     current_run().stages.append(StageRecord(name=name, cached=cached, seconds=seconds))
     if not cached:
-        log.info("%s took %.1f s", name, seconds)
+        log.info("%s took %.1f s", name, seconds, extra={"seconds": seconds})
     return result
 
 

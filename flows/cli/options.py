@@ -26,6 +26,7 @@ Sources = Annotated[
 Items = Annotated[str | None, Option(metavar="FILE", help="A catalogue: titles, categories, text.")]
 UserInfo = Annotated[str | None, Option(metavar="FILE", help="Users' attributes.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Verbose = Annotated[bool, Option("--verbose", help="Say how long each stage took.")]
 Output = Annotated[
     Path, Option("--output", metavar="FILE", callback=local_path, help="A .parquet or .csv file.")
 ]

@@ -19,6 +19,7 @@ from flows.cli.options import (
     Sources,
     Top,
     UserInfo,
+    Verbose,
     WorkspaceFolder,
     workspace_of,
 )
@@ -45,6 +46,7 @@ def run(
     seed: Annotated[int | None, Option(metavar="S", help="One seed gives one result.")] = None,
     force: Force = False,
     as_json: Json = False,
+    verbose: Verbose = False,
     workspace: WorkspaceFolder = None,
 ) -> None:
     """Read ratings, compare models, and publish the winners' lists."""
@@ -67,7 +69,7 @@ def run(
         both = {"min_ratings": min_ratings, "min_user_ratings": None, "min_item_ratings": None}
         return settings.replace(downsize=settings.downsize.replace(**both))
 
-    _start("pipeline", workspace_of(workspace, config), load, force, as_json)
+    _start("pipeline", workspace_of(workspace, config), load, force, as_json, verbose)
 
 
 def refresh(
@@ -78,6 +80,7 @@ def refresh(
     top: Top = None,
     force: Force = False,
     as_json: Json = False,
+    verbose: Verbose = False,
     workspace: WorkspaceFolder = None,
 ) -> None:
     """Fold new ratings into the current models, with no training, and publish.
@@ -92,14 +95,19 @@ def refresh(
         settings = Settings.recorded(workspace_of(workspace, None), **flags)
     else:
         settings = Settings.load(config, workspace=workspace, **flags)
-    _start("refresh", Workspace(settings.workspace), lambda: settings, force, as_json)
+    _start("refresh", Workspace(settings.workspace), lambda: settings, force, as_json, verbose)
 
 
 COMMANDS = (run, refresh)
 
 
 def _start(
-    flow_name: str, workspace: Workspace, load: Callable[[], Settings], force: bool, as_json: bool
+    flow_name: str,
+    workspace: Workspace,
+    load: Callable[[], Settings],
+    force: bool,
+    as_json: bool,
+    verbose: bool,
 ) -> None:
     """The settings are loaded late, so that a temporary server starts during their imports."""
     from flows.connection import connected
@@ -112,7 +120,7 @@ def _start(
 
         gc.freeze()
         gc.set_threshold(1000)  # from here on, garbage may hold large arrays
-        with narrating():
+        with narrating(verbose):
             outcome = flow(settings, force)
         if as_json:
             print(outcome.model_dump_json(indent=2))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flows.cli.terminal import say, say_table
-from recsys.evaluation.gain import RIVALS, compare
 from recsys.publishing.release import RECOMMENDATIONS, REPORT, Release, row_groups
 from recsys.publishing.tables import tables_in
 from recsys.publishing.titles import with_reasons_named
@@ -15,13 +15,16 @@ if TYPE_CHECKING:
     from tasks.publishing import Outcome
 
 _SAMPLE_LENGTH = 5
-_DOUBTS = {"unclear": "not clearly better", "worse": "worse"}
 
 
 def show_outcome(outcome: Outcome) -> None:
     release = Release(outcome.folder)
     manifest = release.manifest
     data, core = manifest.input, manifest.downsized
+    say(_verdict(release))
+    if manifest.kind == "refresh":
+        say("This is a refresh, so nothing was trained or tested again.")
+    say()
     say(" ".join(data.sentences()))
     if manifest.kind == "full" and core["ratings"] < data.ratings:
         rows = "ratings" if data.row == "rating" else "pairs"
@@ -40,8 +43,6 @@ def show_outcome(outcome: Outcome) -> None:
         say_table(standings, list(standings[0]))
     _show_sample(release)
     say(manifest.reach.sentence(manifest.settings["top"]))
-    if doubt := _DOUBTS.get(compare(manifest.served or manifest).finding):
-        say(f"On test data, these lists are {doubt} than the {RIVALS[manifest.yardstick]} items.")
     if manifest.experiment:
         from recsys.report.experiment import findings
 
@@ -59,6 +60,12 @@ def show_outcome(outcome: Outcome) -> None:
         if table.applies:
             say(f"  {table.name.replace('_', ' ')}: {current / table.file}")
     say(f"  report: {current / REPORT}")
+
+
+def _verdict(release: Release) -> str:
+    """The report's headline. To work it out again would take the release's models and rules."""
+    (headline,) = re.findall("<h1>(.*?)</h1>", (release.folder / REPORT).read_text("utf-8"), re.S)
+    return " ".join(re.sub("</?em>", "", headline).split())
 
 
 def _show_sample(release: Release) -> None:

@@ -45,8 +45,8 @@ def say_table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str], digits:
 
 
 @contextmanager
-def narrating() -> Iterator[None]:
-    """Show the library's log and progress bars on standard error."""
+def narrating(verbose: bool = False) -> Iterator[None]:
+    """Show the library's log and progress bars on standard error; with `verbose`, timings too."""
     from rich.console import Console
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -58,6 +58,7 @@ def narrating() -> Iterator[None]:
             console.print(text, style="yellow" if warning else "dim")
 
     log, narrator = logging.getLogger("recsys"), Narrator()
+    narrator.addFilter(lambda record: verbose or not hasattr(record, "seconds"))
     log.setLevel(logging.INFO)
     log.propagate = False
     log.addHandler(narrator)

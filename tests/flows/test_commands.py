@@ -8,6 +8,7 @@ import pytest
 import recsys
 from flows.deploying import parameters_of
 from tests.flows.shop import RATINGS
+from tests.report.releases import words as report_words
 from tests.sources.test_fetch import server  # noqa: F401
 
 HOSTILE = '[bold red]<b>=1+1</b> "it\'s"[/] \x1b[2J:smile:'
@@ -19,9 +20,12 @@ def imports_of(shop, *words):
     return set(shop.command(*words, program=(sys.executable, "-c", script)).stderr.split())
 
 
-def test_the_demo_runs_and_shows_a_leaderboard_a_list_and_the_files(shop):
+def test_the_demo_shows_the_verdict_first_then_a_leaderboard_a_list_and_the_files(shop):
     done = shop.command("run", "demo", "--effort", "quick")
-    assert "generated" in done.stderr
+    assert "generated" in done.stderr and " took " not in done.stderr
+    verdict = done.stdout.splitlines()[0]
+    assert verdict.startswith("The lists are")
+    assert report_words((shop.current / "report.html").read_text(), "verdict").startswith(verdict)
     for part in ("test nDCG@10", "popular", "For user", shop.table()["title"][0], "report.html"):
         assert part in done.stdout
 
@@ -36,7 +40,8 @@ def test_run_takes_flags_over_the_file_and_prints_one_json_object(shop):
     assert set(outcome["stages"][0]) == {"name", "cached", "seconds"}
     assert shop.table()["rank"].max() == 4
     shop.export(RATINGS[RATINGS["user"] != "U002"])
-    assert json.loads(shop.command("refresh", "--json").stdout)["input"]["users"] == 199
+    done = shop.command("refresh", "--json", "--verbose")
+    assert json.loads(done.stdout)["input"]["users"] == 199 and "publish took" in done.stderr
     assert shop.table()["rank"].max() == 4
 
 
