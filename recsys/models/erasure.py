@@ -32,6 +32,8 @@ def _erased(value: Any, gone: Bools, is_per_user: bool = False) -> Any:
             value[np.flatnonzero(gone)] = 0
         case tuple():
             return tuple(_erased(one, gone, is_per_user) for one in value)
+        case dict():
+            return {key: _erased(one, gone, is_per_user) for key, one in value.items()}
         case Trained():  # a member of a blend
             return replace(value, scorer=_erased(value.scorer, gone[value.users]))
         case Sample():  # its `user_` fields describe users in general

@@ -22,8 +22,8 @@ def rows_of_the_gone(value, n_users, gone, place=""):
     elif isinstance(value, Stored):
         for field in fields(value):
             yield from rows_of_the_gone(getattr(value, field.name), n_users, gone, field.name)
-    elif isinstance(value, tuple):
-        for one in value:
+    elif isinstance(value, tuple | dict):
+        for one in value.values() if isinstance(value, dict) else value:
             yield from rows_of_the_gone(one, n_users, gone, place)
     elif getattr(value, "ndim", 0) and value.shape[0] - n_users in (0, 1):
         yield place, value[gone].toarray() if sparse.issparse(value) else value[gone]
