@@ -22,10 +22,10 @@ from recsys.evaluation.later import score_lists
 from recsys.evaluation.leaderboard import ALL_USERS, decide, leaderboard_table
 from recsys.evaluation.plan import Search, plan_run
 from recsys.evaluation.settings import ComparisonSettings, EvaluationSettings
-from recsys.evaluation.tuning import tune_and_train, tune_weights
+from recsys.evaluation.tuning import Earlier, tune_and_train, tune_weights
 from recsys.models.base import ModelSettings
 from recsys.models.registry import model_settings, name_and_settings
-from recsys.models.trained import train
+from recsys.models.trained import Trained, train
 from recsys.publishing.release import MANIFEST, Release
 from recsys.publishing.workspace import DEFAULT_WORKSPACE, Workspace
 from recsys.reading.loading import read_dataset, read_lists, read_source
@@ -148,13 +148,17 @@ def compare(
         dataset, core, parts, judged.max_users, how.seed, plan.allow_repeats, given_test=own_test
     )
 
-    def run(name: str, fixed: dict[str, Any], search: Search) -> Evaluation:
-        model = tune_and_train(model_settings(name, **fixed), experiment, search).model
+    def run(
+        name: str, fixed: dict[str, Any], search: Search, fitted: dict[str, Trained]
+    ) -> Trained:
+        given = model_settings(name, **fixed)
+        model = tune_and_train(given, experiment, search, earlier=Earlier(fitted)).model
         best[name] = model.settings.for_refit(model.scorer).model_dump(exclude_defaults=True)
-        return evaluate_model(model, experiment, judged.k)
+        evaluations[name] = evaluate_model(model, experiment, judged.k)
+        return model
 
+    evaluations: dict[str, Evaluation] = {}
     compared = compare_models(plan, partial(tune_weights, experiment), run)
-    evaluations = compared.results
     rows = leaderboard_table(evaluations).to_pandas()
     if rows.empty:
         raise InputError("nothing could be held out to compare on. Users need several rows each.")

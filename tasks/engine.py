@@ -16,14 +16,14 @@ from recsys.data.attributes import Attributes
 from recsys.data.dataset import RATINGS, Dataset
 from recsys.data.downsize import Core, DownsizeSettings, downsize
 from recsys.data.profile import Profile
-from recsys.data.split import Method, Split, SplitSettings
+from recsys.data.split import TRAIN, Method, Parts, Split, SplitSettings
 from recsys.evaluation.companions import CompanionMetrics, evaluate_companions
 from recsys.evaluation.evaluate import Evaluation, evaluate
 from recsys.evaluation.experiment import Experiment, hold_out
 from recsys.evaluation.plan import RunPlan, Search, plan_run
 from recsys.evaluation.refit import refit
 from recsys.evaluation.served import Rivals, ServedUsers, measure_served
-from recsys.evaluation.tuning import Tuned, tune_and_train, tune_weights
+from recsys.evaluation.tuning import Earlier, Tuned, tune_and_train, tune_weights
 from recsys.models.base import ModelSettings
 from recsys.models.registry import model_settings
 from recsys.models.trained import Trained, train
@@ -59,6 +59,15 @@ class Setup:
     max_users: int
     seed: int
     allow_repeats: bool
+
+
+@dataclass(frozen=True)
+class StartFiles:
+    """A fit to continue, in the codes of the data."""
+
+    model: File
+    split: Folder | None = None
+    """Where it was made on the training part of this split."""
 
 
 @dataclass(frozen=True)
@@ -129,10 +138,12 @@ class Engine:
         pq.write_table(pa.table({"part": made.parts}), to)
         return made.method, np.bincount(made.parts, minlength=3)
 
-    def tune_and_train(self, setup: Setup, given: ModelSettings, search: Search) -> Tuned:
+    def tune_and_train(
+        self, setup: Setup, given: ModelSettings, search: Search, earlier: Earlier
+    ) -> Tuned:
         sample = None if search.grid else search.most_ratings
         memory = current_run().cache.entry(f"trials {given.name}", setup, sample, search.folds)
-        return tune_and_train(given, _experiment(setup), search, memory)
+        return tune_and_train(given, _experiment(setup), search, memory, earlier)
 
     def tune_weights(self, setup: Setup, grid: dict[str, list[float]]) -> dict[str, float]:
         return tune_weights(_experiment(setup), grid)
@@ -150,9 +161,18 @@ class Engine:
         return evaluate_companions(self.outline(ratings).ratings, k)
 
     def refit(
-        self, settings: ModelSettings, data: Folder, core: File, take_back: bool, seed: int
+        self,
+        settings: ModelSettings,
+        data: Folder,
+        core: File,
+        take_back: bool,
+        seed: int,
+        start: StartFiles | None,
     ) -> Trained:
-        return refit(settings, load_dataset(data), storage.load(core.path, Core), take_back, seed)
+        earlier = storage.load(start.model.path, Trained) if start else None
+        unseen = _sides(start.split) != TRAIN if start and start.split else None
+        kept = storage.load(core.path, Core)
+        return refit(settings, load_dataset(data), kept, take_back, seed, earlier, unseen)
 
     def fit_stand_in(self, role: str, ratings: Folder) -> Trained:
         return train(model_settings(Models.STAND_INS[role]), load_dataset(ratings).ratings)
@@ -189,11 +209,15 @@ def load_dataset(folder: Folder) -> Dataset:
     return current_run().held("dataset", folder.path, lambda: Dataset.read(folder.path))
 
 
+def _sides(split: Folder) -> Parts:
+    sides: Parts = files.read_table(split[SIDES].path)["part"].to_numpy()
+    return sides
+
+
 def _experiment(setup: Setup) -> Experiment:
     def assemble() -> Experiment:
         dataset = load_dataset(setup.data)
-        sides = files.read_table(setup.split[SIDES].path)["part"].to_numpy()
-        split = Split(dataset.ratings, setup.method, sides)
+        split = Split(dataset.ratings, setup.method, _sides(setup.split))
         core = storage.load(setup.core.path, Core)
         return Experiment(dataset, core, split, setup.max_users, setup.seed, setup.allow_repeats)
 

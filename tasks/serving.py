@@ -8,13 +8,13 @@ from recsys.core import storage
 from recsys.data.dataset import RATINGS, Dataset
 from recsys.data.files import read_interactions
 from recsys.evaluation.refit import on_the_most_that_fits
-from recsys.models.registry import model_settings
+from recsys.models.registry import model_class, model_settings
 from recsys.publishing.release import Release
 from recsys.publishing.tables import TABLE_FILES
 from recsys.serving.fold_in import carry_over
 from recsys.serving.roles import Models, roles_needed, roles_played
 from recsys.settings import Settings
-from tasks.engine import Engine, ServingFiles, load_dataset
+from tasks.engine import Engine, ServingFiles, StartFiles, load_dataset
 from tasks.reading import Data
 from tasks.references import File, Folder, write_json
 from tasks.stage import stage
@@ -35,8 +35,11 @@ def refit_winners(
     fits, take_back = {}, settings.downsize.take_back and was_downsized
     for name in dict.fromkeys(winners.values()):
         tuned = compared.trained[name][SUMMARY].read_json()["refit"]
+        start = None
+        if model_class(name).trains_once:
+            start = StartFiles(compared.trained[name][MODEL], compared.setup.split)
         # Each try is a stage of its own, so that a run with more memory tries the whole again.
-        fit = partial(refit, name, tuned, data_for(name, data), core, settings.seed, engine)
+        fit = partial(refit, name, tuned, data_for(name, data), core, settings.seed, start, engine)
         fits[name] = on_the_most_that_fits(fit, name, take_back)
     models = {role: fits[name][MODEL] for role, name in winners.items()}
     played = fits[winners["ranker"]][SUMMARY].read_json()["roles"]
@@ -54,11 +57,13 @@ def refit(
     data: Folder,
     core: Folder,
     seed: int,
+    start: StartFiles | None,
     engine: Engine,
     take_back: bool,
 ) -> None:
     """Fit a winner on all the data."""
-    fitted = engine.refit(model_settings(model, **tuned), data, core[CORE], take_back, seed)
+    settings = model_settings(model, **tuned)
+    fitted = engine.refit(settings, data, core[CORE], take_back, seed, start)
     storage.save(fitted, output / MODEL)
     write_json(output / SUMMARY, {"roles": roles_played(fitted)})
 

@@ -13,7 +13,7 @@ from recsys.data.split import Method, SplitSettings
 from recsys.evaluation.evaluate import Evaluation
 from recsys.evaluation.plan import RunPlan, Search
 from recsys.evaluation.served import Rivals, ServedUsers
-from recsys.evaluation.tuning import Tuned
+from recsys.evaluation.tuning import Earlier, Tuned
 from recsys.models.base import ModelSettings
 from recsys.models.trained import Trained
 from recsys.publishing.publish import Inspection
@@ -26,7 +26,7 @@ from recsys.spark import dataset, holding, inspection, reading, serving, support
 from recsys.spark.cluster import Cluster
 from recsys.spark.experiment import SpreadExperiment
 from recsys.spark.parts import ItemCore, Parts, Totals
-from tasks.engine import SIDES, Described, Engine, ServingFiles, Setup
+from tasks.engine import SIDES, Described, Engine, ServingFiles, Setup, StartFiles
 from tasks.references import File, Folder
 from tasks.run import current_run
 
@@ -77,7 +77,9 @@ class SparkEngine(Engine):
     ) -> tuple[Method, Longs]:
         return holding.split(self.parts(ratings), _core(core), how, dropped, seed, to)
 
-    def tune_and_train(self, setup: Setup, given: ModelSettings, search: Search) -> Tuned:
+    def tune_and_train(
+        self, setup: Setup, given: ModelSettings, search: Search, earlier: Earlier
+    ) -> Tuned:
         return self._experiment(setup).tune_and_train(given, search)
 
     def tune_weights(self, setup: Setup, grid: dict[str, list[float]]) -> dict[str, float]:
@@ -93,7 +95,13 @@ class SparkEngine(Engine):
         return Totals.read(data.path / RATINGS).sizes
 
     def refit(
-        self, settings: ModelSettings, data: Folder, core: File, take_back: bool, seed: int
+        self,
+        settings: ModelSettings,
+        data: Folder,
+        core: File,
+        take_back: bool,
+        seed: int,
+        start: StartFiles | None,
     ) -> Trained:
         return training.refit(settings, self.parts(data), _core(core), take_back, seed)
 

@@ -14,6 +14,7 @@ from recsys.evaluation.comparison import compare_models
 from recsys.evaluation.evaluate import Evaluation
 from recsys.evaluation.plan import RunPlan, Search
 from recsys.evaluation.trials import Trial
+from recsys.evaluation.tuning import Earlier
 from recsys.models.base import Epoch
 from recsys.models.registry import model_class, model_settings
 from recsys.models.trained import Trained
@@ -79,9 +80,12 @@ def train_and_evaluate(
     def weights(grid: dict[str, list[float]]) -> dict[str, float]:
         return dict(weigh_kinds(setup, grid, engine)[SUMMARY].read_json())
 
-    def run(name: str, fixed: dict[str, Any], search: Search) -> tuple[Folder, Folder]:
+    def run(
+        name: str, fixed: dict[str, Any], search: Search, earlier: dict[str, tuple[Folder, Folder]]
+    ) -> tuple[Folder, Folder]:
         own = replace(setup, data=data_for(name, data))
-        trained = train(name, fixed, own, search, engine)
+        fitted = {other: folders[0][MODEL] for other, folders in earlier.items()}
+        trained = train(name, fixed, own, search, fitted, None, engine)
         return trained, evaluate(name, trained[MODEL], setup, judging.k, engine)
 
     compared = compare_models(plan, weights, run)
@@ -106,10 +110,19 @@ def weigh_kinds(output: Path, setup: Setup, grid: dict[str, list[float]], engine
 
 @stage("train {model}")
 def train(
-    output: Path, model: str, given: dict[str, Any], setup: Setup, search: Search, engine: Engine
+    output: Path,
+    model: str,
+    given: dict[str, Any],
+    setup: Setup,
+    search: Search,
+    fitted: dict[str, File],
+    start: File | None,
+    engine: Engine,
 ) -> None:
     """Tune the model's open settings on validation data, and fit it with the best."""
-    tuned = engine.tune_and_train(setup, model_settings(model, **given), search)
+    others = {name: storage.load(file.path, Trained) for name, file in fitted.items()}
+    earlier = Earlier(others, storage.load(start.path, Trained) if start else None)
+    tuned = engine.tune_and_train(setup, model_settings(model, **given), search, earlier)
     storage.save(tuned.model, output / MODEL)
     summary = {
         "settings": tuned.model.settings,

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import TypeVar
 
+from recsys.core.arrays import Bools
 from recsys.data.dataset import Dataset
 from recsys.data.downsize import Core
 from recsys.errors import ModelError
@@ -39,11 +40,23 @@ def on_the_most_that_fits(fit: Callable[[bool], Fit], name: str, take_back: bool
 
 
 def refit(
-    settings: ModelSettings, dataset: Dataset, core: Core, take_back: bool, seed: int
+    settings: ModelSettings,
+    dataset: Dataset,
+    core: Core,
+    take_back: bool,
+    seed: int,
+    start: Trained | None = None,
+    unseen: Bools | None = None,
 ) -> Trained:
-    """With `take_back`, what downsizing dropped is trained on too, where the size allows."""
+    """With `take_back`, what downsizing dropped is trained on too, where the size allows.
+
+    `start` is a fit to continue, and `unseen` tells for each event whether it was held out of it.
+    """
     data, context = dataset.ratings, context_for(dataset, seed)
     counts = data.counts()
     affordable = can_take_back(settings, counts["users"], counts["items"])
-    rows = data if take_back and affordable else data.select(core.holds(data))
-    return train(settings, rows, context)
+    if not (take_back and affordable):
+        kept = core.holds(data)
+        unseen = None if unseen is None else unseen[data.per_event(kept)]
+        data = data.select(kept)
+    return train(settings, data, context, start, unseen)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,19 +23,34 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Earlier:
+    """Fits to build on, which have seen none of the experiment's held-out rows."""
+
+    fitted: dict[str, Trained] = field(default_factory=dict)
+    """Other models, by name."""
+    start: Trained | None = None
+    """The same model, to continue."""
+
+
+@dataclass(frozen=True)
 class Tuned:
     model: Trained
     trials: list[Trial]
 
 
 def tune_and_train(
-    given: ModelSettings, experiment: Experiment, search: Search, memory: Path | None = None
+    given: ModelSettings,
+    experiment: Experiment,
+    search: Search,
+    memory: Path | None = None,
+    earlier: Earlier = Earlier(),
 ) -> Tuned:
     """`memory` is a folder for the finished trials of this experiment and these folds."""
+    fit = partial(_train, experiment, earlier)
     space = given.search_space(experiment.training)
     space = {key: values for key, values in space.items() if key not in given.model_fields_set}
     if not search.grid and not (space and search.trials):
-        return Tuned(_train(given, experiment), [])
+        return Tuned(fit(given), [])
 
     sample = experiment if search.grid else experiment.sampled(search.most_ratings)
     runner = TrialRunner(sample, search.folds, memory)
@@ -56,9 +72,9 @@ def tune_and_train(
     best = given.replace(**trials[min(judged)[1]].changes) if judged else given
     if sample is experiment:
         kept = runner.best and runner.best[1]
-        reusable = kept and kept.settings.model_dump() == best.model_dump()
-        return Tuned(kept if kept and reusable else _train(best, experiment), trials)
-    return Tuned(_better_on_all(given, best, experiment), trials)
+        reusable = kept and kept.settings.model_dump() == best.model_dump() and not earlier.fitted
+        return Tuned(kept if kept and reusable else fit(best), trials)
+    return Tuned(_better_on_all(given, best, experiment, fit), trials)
 
 
 def tune_weights(experiment: Experiment, grid: dict[str, list[float]]) -> dict[str, float]:
@@ -71,20 +87,26 @@ def tune_weights(experiment: Experiment, grid: dict[str, list[float]]) -> dict[s
     return best.model_dump(include=set(grid))
 
 
-def _train(settings: ModelSettings, experiment: Experiment) -> Trained:
-    context = experiment.context(experiment.learning.validation)
+def _train(experiment: Experiment, earlier: Earlier, settings: ModelSettings) -> Trained:
+    context = replace(experiment.context(experiment.learning.validation), fitted=earlier.fitted)
     with progress.bar(f"fit {settings.name}", getattr(settings, "epochs", None)) as advance:
-        return train(settings, experiment.training, replace(context, report=lambda _: advance(1)))
+        context = replace(context, report=lambda _: advance(1))
+        return train(settings, experiment.training, context, earlier.start)
 
 
-def _better_on_all(given: ModelSettings, tuned: ModelSettings, experiment: Experiment) -> Trained:
+def _better_on_all(
+    given: ModelSettings,
+    tuned: ModelSettings,
+    experiment: Experiment,
+    fit: Callable[[ModelSettings], Trained],
+) -> Trained:
     """What wins on a sample may not on all the data: penalties depend on its size."""
     if tuned.model_dump() == given.model_dump():
-        return _train(given, experiment)
+        return fit(given)
     fits, failures = [], []
     for settings in (given, tuned):
         try:
-            fits.append(_train(settings, experiment))
+            fits.append(fit(settings))
         except ModelError as error:
             failures.append(error)
     if not fits:

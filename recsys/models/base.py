@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from pydantic import Field
 
-from recsys.core.arrays import Codes, Floats, Longs
+from recsys.core.arrays import Bools, Codes, Floats, Longs
 from recsys.core.section import Section
 from recsys.core.storage import Stored
 from recsys.data.attributes import Attributes
@@ -17,6 +17,9 @@ from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.data.rows import Rows
 from recsys.scoring.scores import Scores
+
+if TYPE_CHECKING:
+    from recsys.models.trained import Trained
 
 Shown = TypeVar("Shown", bound=Rows)
 
@@ -52,6 +55,8 @@ class Start:
     scorer: Scorer
     users: Codes
     items: Codes
+    unseen: Bools | None = None
+    """For each event, whether it was held out of that fit, where that is known."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ class Context:
     start: Start | None = None
     report: Callable[[Epoch], None] = field(default=lambda epoch: None)
     """Call it after each epoch. It may raise, to abandon a poor trial."""
+    fitted: Mapping[str, Trained] = field(default_factory=dict)
+    """Those of `builds_on` that a run has already tuned and fitted on these rows."""
 
 
 class ModelSettings(Section, Stored):
@@ -81,6 +88,8 @@ class ModelSettings(Section, Stored):
     """Its lists cost time by the rows, and not by users times items."""
     continues: ClassVar[bool] = False
     """It honours `Context.start`."""
+    trains_once: ClassVar[bool] = False
+    """A fit costs so much that a run makes one, and continues it on the rest of the data."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -102,6 +111,15 @@ class ModelSettings(Section, Stored):
     def for_refit(self, fitted: Scorer) -> Self:
         """The settings for a fit on all the data, given what validation showed."""
         return self
+
+    def for_night(self, fitted: Scorer) -> Self:
+        """The settings to bring `fitted`, which these made, up to date with a few more rows."""
+        return self
+
+    @property
+    def builds_on(self) -> tuple[str, ...]:
+        """The names of the models that it can use as they are, in `Context.fitted`."""
+        return ()
 
     @property
     def knows_repeats(self) -> bool:

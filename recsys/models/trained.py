@@ -12,7 +12,7 @@ from hashlib import sha256
 
 import numpy as np
 
-from recsys.core.arrays import UNKNOWN, Codes, Floats, Longs
+from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats, Longs
 from recsys.core.resources import memory_bytes
 from recsys.core.storage import Stored
 from recsys.data.history import History
@@ -103,8 +103,12 @@ def train(
     data: Interactions,
     context: Context | None = None,
     start: Trained | None = None,
+    unseen: Bools | None = None,
 ) -> Trained:
-    """Fit a model. `context` and `start`, a fit to continue, have the codes of `data`."""
+    """Fit a model. `context` and `start`, a fit to continue, have the codes of `data`.
+
+    `unseen` tells for each event whether it was held out of `start`.
+    """
     context = context or Context()
     usable = settings.shown(data)
     if not len(usable):
@@ -123,7 +127,9 @@ def train(
         curve.append(replace(point, epoch=point.epoch + epochs_before))
         context.report(curve[-1])
 
-    own_context = Context(seed=context.seed, report=report)
+    codes = positions(users, data.n_users), positions(items, data.n_items), len(users), len(items)
+    fitted = {name: model.recoded(*codes) for name, model in context.fitted.items()}
+    own_context = Context(seed=context.seed, report=report, fitted=fitted)
     if context.validation is not None:
         held = settings.shown(context.validation).restricted(users, items)
         own_context = replace(own_context, validation=held if len(held) else None)
@@ -136,7 +142,8 @@ def train(
     if start:
         if not settings.continues or start.name != settings.name:
             raise ModelError(f"{settings.name} cannot continue from {start.name}. Fit it afresh.")
-        earlier = Start(start.scorer, start._user_code[users], start.item_code[items])
+        unseen = unseen if len(own) == len(data) else None
+        earlier = Start(start.scorer, start._user_code[users], start.item_code[items], unseen)
         own_context = replace(own_context, start=earlier)
 
     scorer = settings.fit(own, own_context)

@@ -126,7 +126,8 @@ def choices(n_users, utility):
     random = np.random.default_rng(n_users)
     features = random.standard_normal((n_users, 6, 30), np.float32)
     chosen = (utility(features) + random.gumbel(size=(n_users, 30))).argmax(axis=1)
-    return Examples(features, np.eye(30, dtype=np.float32)[chosen], np.ones((n_users, 30), bool))
+    gain = np.eye(30, dtype=np.float32)[chosen]
+    return Examples(tuple("abcdef"), features, gain, np.ones((n_users, 30), bool))
 
 
 def test_the_network_learns_a_curve_from_many_users_and_keeps_to_its_prior_with_few():

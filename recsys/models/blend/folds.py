@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 from recsys.core.arrays import UNKNOWN
 from recsys.data.hashing import id_hashes
 from recsys.data.interactions import Interactions
-from recsys.data.split import TRAIN, VALIDATION, Method, SplitSettings, assign_parts, split
+from recsys.data.split import TRAIN, VALIDATION, Method, Parts, SplitSettings, assign_parts, split
+from recsys.data.visits import distinct_later, visit_times
 from recsys.models.blend.members import Candidates, Members
 from recsys.models.blend.network import Examples
 from recsys.scoring.metrics import among, hits
@@ -19,6 +20,8 @@ from recsys.scoring.metrics import among, hits
 _LUKEWARM_GAIN = 0.3
 _MOST_CUTOFF_WEIGHT = 3
 _USERS_FOR_A_WEIGHT = 400
+_MOST_STEPS = 6
+_VISITS_AFTER_A_CUTOFF = 3
 
 
 class _Cut(NamedTuple):
@@ -57,15 +60,24 @@ _CUTS_BY_CHANCE = (_Cut("random", 0.2),) * 6
 
 
 @dataclass(frozen=True, eq=False)
-class TrainingFold:
+class Question:
+    """Given the known rows, which items are among the held ones?"""
+
     known: Interactions
     held: Interactions
-    on_arrival: bool
+    on_arrival: bool = False
     """Lists are made as each user comes back, and not when the known rows end."""
     weight: float = 1.0
+    folded_in: bool = False
+    """The members were trained on other rows than the known ones."""
 
-    def examples(self, members: Members, most_users: int, seed: int) -> Examples | None:
-        """Of the users who have a held-out like among their candidates."""
+    def within_visits(self, count: int) -> Question:
+        later, n_visits = distinct_later(self.held.unmerged, visit_times(self.held))
+        soon = n_visits[self.held.unmerged.user] - later <= count
+        return replace(self, held=self.held.select_events(soon))
+
+    def examples(self, members: Members, most_users: int, seed: int) -> tuple[Examples | None, int]:
+        """Of the users who have a held-out like among their candidates; and how many were tried."""
         held, excluded = self.held, self.known.excluded(members.allow_repeats)
         listable = (self.known.item_sizes > 0)[held.item] & ~among(held, excluded)
         wanted = held.select(listable & ~held.disliked & ~held.weak)
@@ -75,9 +87,11 @@ class TrainingFold:
             luck = id_hashes(self.known.users, seed)[users]
             users = np.sort(users[np.argsort(luck)[:most_users]])
         if not len(users):
-            return None
-        now = held.first_times[users] if self.on_arrival else None
-        candidates = Candidates(members, self.known.history(users, now))
+            return None, 0
+        history = self.known.history(users, held.first_times[users] if self.on_arrival else None)
+        if self.folded_in:
+            history = replace(history, code=np.full_like(users, UNKNOWN))
+        candidates = Candidates(members, history)
         items = candidates.usual
         liked = wanted.select(wanted.liked).history(users)
         gain = np.where(hits(items, liked), 1, _LUKEWARM_GAIN * hits(items, wanted.history(users)))
@@ -85,18 +99,53 @@ class TrainingFold:
         gain *= self.weight / np.sqrt(np.maximum(liked.user_sizes, 1))[:, None]
         telling = gain.any(axis=1)
         if not telling.any():
-            return None
-        features = candidates.map_features(lambda table: table, items, [*candidates.plain_sum()])
-        return Examples(features[telling], gain[telling].astype("f4"), items[telling] != UNKNOWN)
+            return None, len(users)
+        names = tuple(candidates.plain_sum())
+        features = candidates.map_features(lambda table: table, items, names)[telling]
+        real = items[telling] != UNKNOWN
+        return Examples(names, features, gain[telling].astype("f4"), real), len(users)
 
 
-def joined(parts: list[Examples]) -> Examples:
-    gain = np.concatenate([part.gain for part in parts])
-    return Examples(
-        np.concatenate([part.features for part in parts]),
-        gain / gain.sum(axis=1).mean(),
-        np.concatenate([part.real for part in parts]),
-    )
+@dataclass(frozen=True, eq=False)
+class TrainingFold:
+    """The members are trained on the known rows, once, and then asked about the held ones."""
+
+    data: Interactions
+    parts: Parts
+    method: Method
+    on_arrival: bool = False
+
+    @property
+    def known(self) -> Interactions:
+        return self.data.select_events(self.parts == TRAIN)
+
+    @property
+    def n_users(self) -> int:
+        """Of those on both sides."""
+        user = self.data.unmerged.user
+        known, held = (np.bincount(user, self.parts == part) for part in (TRAIN, VALIDATION))
+        return int(np.count_nonzero(known * held))
+
+    def questions(self, by_visit: bool) -> Iterator[Question]:
+        if by_visit and self.method == "latest":
+            yield from self._visit_by_visit()
+            return
+        whole = Question(self.known, self.data.select_events(self.parts == VALIDATION))
+        whole = replace(whole, on_arrival=self.on_arrival, folded_in=True)
+        if self.method == "cutoff":
+            # A cutoff is what service is really like, so it counts for more where it is well seen.
+            trust = np.clip(self.n_users / _USERS_FOR_A_WEIGHT, 1, _MOST_CUTOFF_WEIGHT)
+            whole = replace(whole, weight=float(trust))
+        yield whole.within_visits(_VISITS_AFTER_A_CUTOFF) if by_visit else whole
+
+    def _visit_by_visit(self) -> Iterator[Question]:
+        """Each user's last held visit given all before it, then the one before that, and so on."""
+        data = self.data.select_events(self.parts <= VALIDATION)
+        is_held = self.parts[self.parts <= VALIDATION] == VALIDATION
+        later, _ = distinct_later(data.unmerged, visit_times(data))
+        for step in range(min(later[is_held].max(initial=-1) + 1, _MOST_STEPS)):
+            known, held = map(data.select_events, (later > step, is_held & (later == step)))
+            yield Question(known, held, self.on_arrival, folded_in=True)
 
 
 def has_real_times(data: Interactions, seed: int) -> bool:
@@ -125,11 +174,6 @@ def training_folds(
         if cut.method == "cutoff" and on_arrival:
             continue
         parts = assign_parts(data, cut.method, (cut.held, cut.dropped), seed + 10 * number)
-        known, held = (data.select_events(parts == part) for part in (TRAIN, VALIDATION))
-        n_users = np.count_nonzero((known.user_sizes > 0) & (held.user_sizes > 0))
-        if n_users >= cut.fewest_users:
-            # A cutoff is what service is really like, so it counts for more where it is well seen.
-            trust = np.clip(n_users / _USERS_FOR_A_WEIGHT, 1, _MOST_CUTOFF_WEIGHT)
-            yield TrainingFold(
-                known, held, on_arrival, float(trust) if cut.method == "cutoff" else 1
-            )
+        fold = TrainingFold(data, parts, cut.method, on_arrival)
+        if fold.n_users >= cut.fewest_users:
+            yield fold

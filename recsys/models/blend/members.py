@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -49,6 +49,13 @@ class Members(Stored):
     @property
     def models(self) -> dict[str, Trained]:
         return self.retrievers | self.feature_models
+
+    def without(self, labels: list[str]) -> Members:
+        retrievers, others = (
+            {label: member for label, member in members.items() if label not in labels}
+            for members in (self.retrievers, self.feature_models)
+        )
+        return replace(self, retrievers=retrievers, feature_models=others)
 
     def because(self, history: History, items: Codes) -> Codes:
         """An item of the user's own is its own reason. Otherwise, the first retriever's."""

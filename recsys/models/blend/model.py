@@ -7,8 +7,7 @@ and rising. In very large data, users with short histories get `rp3beta`'s lists
 
 from __future__ import annotations
 
-from itertools import islice
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -18,15 +17,14 @@ from recsys.data.log import PURCHASE
 from recsys.errors import SettingsError
 from recsys.models.base import Context, Range, RankerSettings, Scorer, SearchSpace, Shown
 from recsys.models.blend import folds
-from recsys.models.blend.members import Candidates
-from recsys.models.blend.network import Reranker, learn
-from recsys.models.blend.recipe import Recipe
+from recsys.models.blend.horizon import Horizon, horizon_of
+from recsys.models.blend.recipe import USUAL_MEMBERS, Recipe
 from recsys.models.blend.scorer import BlendScorer
+from recsys.models.blend.training import MOST_EXAMPLE_PAIRS, Earlier, Training
 from recsys.models.registry import model_class, model_settings
 from recsys.models.trained import train
 
 _MOST_RERANKED_USERS = 750_000
-_MOST_EXAMPLE_PAIRS = 2_500_000
 _MOST_ROWS_FOR_HOLD_OUTS = {6: 100_000, 5: 200_000, 4: 1_000_000, 3: 2_000_000}
 _FEWEST_USERS_OF_AN_ITEM = 4
 
@@ -37,9 +35,15 @@ class Blend(RankerSettings):
     name = "blend"
     scales_with_rows = True
     uses_attributes = True
+    continues = True
+    trains_once = True
 
     members: tuple[str, ...] | None = Field(None, min_length=1)
     """The models to blend. By default ease, rp3beta, sequence, ials and others that suit."""
+    tuned: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """For a member's name, its settings. A run fills them in with those that it has tuned."""
+    horizon: Horizon | None = None
+    """Learn to foretell the next `visit`, or the next `weeks`. By default, as the data suggests."""
     candidates: int | None = Field(None, ge=10, le=5000)
     """How many items to re-rank for each user. By default 100, or up to 200 for few users."""
     hold_outs: int | None = Field(None, ge=0, le=6)
@@ -74,26 +78,21 @@ class Blend(RankerSettings):
         repeats = self.repeats or (data.log is not None and data.log.strongest != PURCHASE)
         weights = self.model_dump(include=set(RankerSettings.model_fields), exclude_none=True)
         recipe = Recipe.suited(
-            core, context, self.members, self._depth(core), by_time and in_order, repeats, weights
+            core,
+            context,
+            self.members,
+            self.tuned,
+            self._depth(core),
+            by_time and in_order,
+            repeats,
+            weights,
         )
-
-        cuts = folds.training_folds(core, recipe.by_time, repeats, on_arrival, context.seed)
-        own = (fold for fold in cuts if recipe.can_train_on(fold.known))
+        by_visit = recipe.by_time and (self.horizon or horizon_of(core)) == "visit"
+        training = Training(recipe, core, by_visit, on_arrival, self.regularization, context.seed)
+        start = Earlier.of(context.start, data, core) if context.start else None
         count = self._hold_outs(core, held is not None)
-        most_users = _MOST_EXAMPLE_PAIRS // (recipe.depth * max(count + (held is not None), 1))
-        parts = [
-            fold.examples(recipe.train(fold.known), most_users, context.seed + number)
-            for number, fold in enumerate(islice(own, count))
-        ]
-        members = recipe.train(core)
-        if held is not None:
-            given = folds.TrainingFold(core, held, on_arrival)
-            parts.append(given.examples(members, most_users, context.seed))
-
-        reranker = Reranker.plain(Candidates(members, core.history(core.user[:1])).plain_sum())
-        if telling := [part for part in parts if part]:
-            reranker = learn(folds.joined(telling), reranker, self.regularization, context.seed)
-        del parts, telling
+        fitted = context.fitted if core is data else {}
+        members, reranker = training.run(count, held, start, fitted, may_drop=not self.members)
         light = None
         if min_history > 1:
             plain = BuyAgain(hold_outs=1) if repeats else model_settings("rp3beta")
@@ -110,7 +109,26 @@ class Blend(RankerSettings):
 
     def for_refit(self, fitted: Scorer) -> Self:
         assert isinstance(fitted, BlendScorer)
-        return self.replace(by_time=fitted.members.features.timeline is not None)
+        tuned = {
+            label: member.settings.for_refit(member.scorer).model_dump(exclude_defaults=True)
+            for label, member in fitted.members.models.items()
+            if label == member.name
+        }
+        return self.replace(by_time=fitted.members.features.timeline is not None, tuned=tuned)
+
+    def for_night(self, fitted: Scorer) -> Self:
+        """With no hold-outs, a blend that is continued keeps its re-ranker."""
+        assert isinstance(fitted, BlendScorer)
+        tuned = {
+            label: member.settings.for_night(member.scorer).model_dump(exclude_defaults=True)
+            for label, member in fitted.members.models.items()
+            if label == member.name
+        }
+        return self.replace(tuned=tuned, hold_outs=0)
+
+    @property
+    def builds_on(self) -> tuple[str, ...]:
+        return tuple(name for name in self.members or USUAL_MEMBERS if name not in self.tuned)
 
     def search_space(self, data: Interactions) -> SearchSpace:
         return {"regularization": Range(0.25, 4.0), "candidates": (100, 200, 300)}
@@ -126,7 +144,7 @@ class Blend(RankerSettings):
         needs = [
             model_settings(name).memory_needed(own) for name in self.members or ("ease", "ials")
         ]
-        examples = 400 * min(_MOST_EXAMPLE_PAIRS, 6 * self._depth(core) * own.n_users)
+        examples = 400 * min(MOST_EXAMPLE_PAIRS, 6 * self._depth(core) * own.n_users)
         return sum(needs) + examples + 60 * len(data)
 
     def _depth(self, data: Interactions) -> int:

@@ -6,9 +6,11 @@ fades away, which leaves a linear mix, and with fewer still that stays at a plai
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import log_softmax
 
 from recsys.compute.parallel import map_jobs
 from recsys.core.arrays import Bools, Floats
@@ -26,12 +28,29 @@ _HIDDEN_PENALTY = 30.0
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    names: tuple[str, ...]
     features: Floats
     """Users x features x candidates."""
     gain: Floats
     """Users x candidates: what it is worth to put each first."""
     real: Bools
     """Users x candidates: False for padding."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Examples], names: Sequence[str]) -> Examples:
+        """With the named features, which every part has."""
+        gain, real = (
+            np.concatenate([getattr(part, field) for part in parts]) for field in ("gain", "real")
+        )
+        features, start = np.empty((len(gain), len(names), gain.shape[1]), np.float32), 0
+        for part in parts:
+            columns, stop = [part.names.index(name) for name in names], start + len(part.gain)
+            np.take(part.features, columns, 1, features[start:stop], "clip")
+            start = stop
+        return cls(tuple(names), features, gain / gain.sum(axis=1).mean(), real)
+
+    def take(self, users: slice) -> Examples:
+        return Examples(self.names, self.features[users], self.gain[users], self.real[users])
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +71,18 @@ class Reranker(Stored):
         linear, nothing = np.array([*weights.values()], np.float32), np.zeros(0, np.float32)
         return cls(tuple(weights), linear, nothing.reshape(0, len(linear)), nothing, nothing)
 
+    def widened(self, names: tuple[str, ...]) -> Reranker:
+        """The same function of these features, which hold ours."""
+        places = np.equal.outer(np.array(self.features), np.array(names)).astype(np.float32)
+        return replace(
+            self, features=names, linear=self.linear @ places, hidden=self.hidden @ places
+        )
+
+    def losses(self, examples: Examples) -> Floats:
+        """What learning lowers, for each user."""
+        score = np.where(examples.real, self.widened(examples.names)(examples.features), -1e9)
+        return -(examples.gain * log_softmax(score, axis=1)).sum(axis=1)
+
     def __call__(self, features: Floats) -> Floats:
         """From users x features x places to users x places."""
         return self.linear @ features + self.output @ self.units(features)
@@ -67,7 +98,10 @@ class Reranker(Stored):
 
 
 def learn(examples: Examples, prior: Reranker, regularization: float, seed: int) -> Reranker:
-    """The mean of a few networks. It standardises the examples' features in place."""
+    """The mean of a few new networks, or else the prior's own network trained further.
+
+    It standardises the examples' features in place.
+    """
     features = examples.features
     sample = features[:: 1 + len(features) // 2000]
     mean = sample.mean(axis=(0, 2), dtype=np.float64).astype(np.float32)
@@ -75,44 +109,44 @@ def learn(examples: Examples, prior: Reranker, regularization: float, seed: int)
     spread[spread < 1e-4] = 1
     features -= mean[:, None]
     features /= spread[:, None]
+    rest = _rescaled(prior.widened(examples.names), spread, mean)
 
     def one(number: int) -> Reranker:
-        random = np.random.default_rng([seed % 2**64, number])
-        return _descend(examples, prior.features, prior.linear * spread, regularization, random)
+        return _descend(
+            examples, rest, regularization, np.random.default_rng([seed % 2**64, number])
+        )
 
-    linear, hidden, bias, output = zip(
-        *(n.parts for n in map_jobs(one, range(_NETWORKS))), strict=True
-    )
-    wide = np.vstack(hidden) / spread
-    return Reranker(
-        prior.features,
-        np.mean(linear, axis=0) / spread,
-        wide,
-        np.concatenate(bias) - wide @ mean,
-        np.concatenate(output) / _NETWORKS,
+    networks = map_jobs(one, range(1 if len(prior.output) else _NETWORKS))
+    linear, hidden, bias, output = zip(*(network.parts for network in networks), strict=True)
+    joined = np.vstack(hidden), np.concatenate(bias), np.concatenate(output) / len(networks)
+    mixed = Reranker(examples.names, np.mean(linear, axis=0), *joined)
+    return _rescaled(mixed, 1 / spread, -mean / spread)
+
+
+def _rescaled(network: Reranker, scale: Floats, shift: Floats) -> Reranker:
+    """Of x, where the network is of scale * x + shift. A constant term changes no order."""
+    return replace(
+        network,
+        linear=network.linear * scale,
+        hidden=network.hidden * scale,
+        bias=network.bias + network.hidden @ shift,
     )
 
 
 def _descend(
-    examples: Examples,
-    names: tuple[str, ...],
-    prior: Floats,
-    regularization: float,
-    random: np.random.Generator,
+    examples: Examples, rest: Reranker, regularization: float, random: np.random.Generator
 ) -> Reranker:
-    """Adam, with a step that falls to zero."""
+    """Adam, with a step that falls to zero. The penalties pull towards `rest`."""
     n_users, n_features, _ = examples.features.shape
-    network = Reranker(
-        names,
-        prior.copy(),
-        random.standard_normal((_UNITS, n_features), np.float32) / n_features**0.5,
-        np.zeros(_UNITS, np.float32),
-        random.standard_normal(_UNITS, np.float32) * 0.05,
-    )
-    linear_pull = regularization * _LINEAR_PENALTY / n_users
-    hidden_pull = regularization * _HIDDEN_PENALTY / n_users
-    zero = np.zeros(1, np.float32)
-    pulls = (linear_pull, prior), (hidden_pull, zero), (0.0, zero), (hidden_pull, zero)
+    start, rests = rest.parts, rest.parts
+    if not len(rest.output):
+        zeros = np.zeros(_UNITS, np.float32)
+        hidden = random.standard_normal((_UNITS, n_features), np.float32) / n_features**0.5
+        start = rest.linear, hidden, zeros, random.standard_normal(_UNITS, np.float32) * 0.05
+        rests = rest.linear, zeros[:, None], zeros, zeros
+    network = Reranker(rest.features, *(part.copy() for part in start))
+    penalties = _LINEAR_PENALTY, _HIDDEN_PENALTY, 0, _HIDDEN_PENALTY
+    pulls = [regularization * penalty / n_users for penalty in penalties]
     moments = [(np.zeros_like(part), np.zeros_like(part)) for part in network.parts]
     steps = min(_STEPS, _FEWEST_STEPS + n_users // 2)
     for step in range(1, steps + 1):
@@ -120,10 +154,10 @@ def _descend(
         size = _STEP_SIZE * min(1, 2 * (1 - step / steps))
         size *= (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
         slopes = gradient(network, examples, users)
-        for part, slope, (pull, rest), (mean, square) in zip(
-            network.parts, slopes, pulls, moments, strict=True
+        for part, slope, pull, at_rest, (mean, square) in zip(
+            network.parts, slopes, pulls, rests, moments, strict=True
         ):
-            slope += pull * (part - rest)
+            slope += pull * (part - at_rest)
             mean += 0.1 * (slope - mean)
             square += 0.01 * (slope * slope - square)
             part -= size * mean / (np.sqrt(square) + 1e-8)
