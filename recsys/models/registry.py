@@ -18,6 +18,7 @@ MODELS = {
     "trending": "models.trending.Trending",
     "rp3beta": "models.rp3beta.RP3Beta",
     "ease": "models.ease.Ease",
+    "graph-filter": "models.graph_filter.GraphFilter",
     "sequence": "models.sequence.Sequence",
     "content": "models.content.Content",
     "matfac-als": "models.matfac.als.MatFacAls",

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from recsys.compute.gram import inverse_gram
+from recsys.compute.spectrum import leading_eigenpairs
 from recsys.core.arrays import UNKNOWN
 from recsys.data.attributes import Attributes
 from recsys.data.generate import planted
@@ -26,7 +27,7 @@ from recsys.scoring.metrics import hits
 from tests.examples import interactions
 
 WORLD = planted(500, 200, 12_000, genres=5, tail=0.6, activity_spread=0.5)
-LINKED = ["ease", "rp3beta", "sequence", "content"]
+LINKED = ["ease", "graph-filter", "rp3beta", "sequence", "content"]
 
 
 def fit(name, data, catalogue=None, **settings):
@@ -169,6 +170,31 @@ def test_rp3beta_equals_its_equation():
     np.fill_diagonal(links, 0)
     model = fit("rp3beta", data, alpha=0.8, beta=0.3, recency=0)
     np.testing.assert_allclose(table(model, data.history()), rows @ links, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rank", [0, 3, 60])
+def test_leading_eigenpairs_equal_numpys_and_stop_at_the_rank(rank):
+    random = np.random.default_rng(0)
+    rows = (random.normal(size=(90, rank)) * 0.8 ** np.arange(rank)) @ random.random((rank, 70))
+    values, vectors = leading_eigenpairs(sparse.csr_array(rows, dtype=np.float32), 5, seed=0)
+    expected = np.linalg.eigvalsh(rows.T @ rows)[::-1][: min(rank, 5)]
+    np.testing.assert_allclose(values, expected, rtol=1e-3)
+    np.testing.assert_allclose(rows.T @ rows @ vectors / values, vectors, atol=1e-2)
+
+
+def test_the_graph_filter_equals_its_equation():
+    data = planted(120, 20, 900, tail=0.2).ratings
+    rows = data.matrix(strengths(data)).toarray().astype(float)
+    size = rows.sum(axis=0) + 10
+    normalised = rows / np.sqrt(data.user_sizes[:, None] ** 0.8 * size)
+    values, vectors = np.linalg.eigh(normalised.T @ normalised)
+    last, penalty = values[-4], 0.7 * values[-4]
+    filtered = np.minimum(values, values * (last + penalty) / (values + penalty))
+    links = size[:, None] ** -0.1 * ((vectors * filtered) @ vectors.T) * size**0.2
+    np.fill_diagonal(links, 0)
+    settings = {"alpha": 0.6, "beta": 0.3, "activity": 0.8, "factors": 4, "regularization": 0.7}
+    model = fit("graph-filter", data, recency=0, **settings)
+    np.testing.assert_allclose(table(model, data.history()), rows @ links, atol=1e-4)
 
 
 def test_sequence_offers_what_came_next_and_not_what_came_before():

@@ -27,13 +27,15 @@ def strengths(rows: Rows) -> Floats:
     return strength
 
 
-def damped_by_item_size(rows: Rows, alpha: float, beta: float) -> tuple[Floats, Floats]:
-    """Strengths over size ** alpha, for a link's source, and over size ** beta, for its target.
+def padded_item_sizes(rows: Rows, strength: Floats) -> Floats:
+    """Unpadded, one chance meeting with a rare item would make the strongest link."""
+    return (np.bincount(rows.item, strength, rows.n_items) + _SHRINKAGE).astype(np.float32)
 
-    Sizes are padded, or one chance meeting with a rare item would make the strongest link.
-    """
+
+def damped_by_item_size(rows: Rows, alpha: float, beta: float) -> tuple[Floats, Floats]:
+    """Strengths over size ** alpha, for a link's source, and over size ** beta, for its target."""
     strength = strengths(rows)
-    size = (np.bincount(rows.item, strength, rows.n_items) + _SHRINKAGE).astype(np.float32)
+    size = padded_item_sizes(rows, strength)
     return strength * (size**-alpha)[rows.item], strength * (size**-beta)[rows.item]
 
 
