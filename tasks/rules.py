@@ -14,6 +14,7 @@ from recsys.data.files import read_attributes
 from recsys.errors import SettingsError
 from recsys.publishing.deletions import deleted_items
 from recsys.publishing.forgotten import Forgotten
+from recsys.publishing.lapses import may_lapse, naming_rules, was_held_empty, with_something_left
 from recsys.publishing.recent import last_remembered, recently_listed
 from recsys.reading.presets import inlined
 from recsys.reading.settings import InputSettings
@@ -41,6 +42,8 @@ class ListSpec:
     boost: dict[str, float] | None
     recent: int
     control: float
+    asked: list[dict[str, Any]]
+    """Its rules that name items and categories, as a release records them."""
 
     @classmethod
     def of(cls, name: str | None, settings: Settings, inputs: Inputs) -> "ListSpec":
@@ -53,6 +56,7 @@ class ListSpec:
             own.boost if isinstance(own.boost, dict) else None,
             settings.rules.exclude_recent if own.exclude_recent is None else own.exclude_recent,
             settings.experiment.control,
+            naming_rules(settings.as_published(), name),
         )
 
     def tables(self, how: InputSettings, forgotten: Forgotten) -> RuleTables:
@@ -68,10 +72,11 @@ def rules_for(data: Folder, inputs: Inputs, settings: Settings, engine: Engine) 
     deleted = np.flatnonzero(deleted_items(home.store, catalogue, described(catalogue))).tolist()
     specs = [ListSpec.of(name, settings, inputs) for name in (None, *settings.lists)]
     last = last_remembered(home.store) if any(spec.recent for spec in specs) else None
+    if last and was_held_empty(home.store):
+        specs[0] = replace(specs[0], recent=0)
     how, forgotten = inlined(settings.input), Forgotten.read(home.forgotten)
-    return apply_rules(data, specs, how, deleted, forgotten, last.folder if last else None, engine)[
-        RULES
-    ]
+    last_folder = last.folder if last else None
+    return apply_rules(data, specs, how, deleted, forgotten, last_folder, engine)[RULES]
 
 
 @stage("rules")
@@ -91,8 +96,17 @@ def apply_rules(
     is_deleted = np.isin(np.arange(dataset.ratings.n_items), deleted)
 
     def resolved(spec: ListSpec, tables: RuleTables) -> Rules:
+        # It decides only whether the stage fails, so it need not be in the cache's key.
+        lapse = may_lapse(current_run().workspace.store, spec.asked, spec.name, dataset.catalogue)
         rules = replace(
-            Rules.resolve(spec.rules, dataset, tables, is_deleted, may_sell_out=bool(spec.name)),
+            Rules.resolve(
+                spec.rules,
+                dataset,
+                tables,
+                is_deleted,
+                may_sell_out=bool(spec.name),
+                may_lapse=lapse,
+            ),
             top=spec.top,
             control=spec.control,
         )
@@ -104,7 +118,7 @@ def apply_rules(
             )
         return rules
 
-    rules, lists = resolved(main, shop), {}
+    rules, lists = with_something_left(resolved(main, shop), dataset.ratings), {}
     for spec in named:
         try:
             own = resolved(spec, spec.tables(how, forgotten).over(shop))

@@ -8,8 +8,6 @@ import pyarrow as pa
 
 from recsys.core.arrays import UNKNOWN, Codes
 from recsys.core.batches import map_ahead
-from recsys.data.hashing import text_hashes
-from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.data.vocabulary import Vocabulary
 from recsys.publishing.release import row_groups
@@ -17,6 +15,7 @@ from recsys.publishing.tables import BUY_AGAIN, RECOMMENDATIONS, PublishedTable,
 from recsys.scoring.metrics import hits
 from recsys.serving.rules import Rules
 
+EMPTY = f"{RECOMMENDATIONS.file}: it is empty, as no user has an item left to list"
 _LABELS = ("title", "category", "source", "because")
 
 
@@ -60,7 +59,7 @@ def table_breaches(
 def emptiness(folder: Path) -> list[str]:
     if any(file.metadata.num_rows for file, _ in row_groups(folder / RECOMMENDATIONS.file)):
         return []
-    return [f"{RECOMMENDATIONS.file}: it is empty, as no user has an item left to list"]
+    return [EMPTY]
 
 
 def _group_breaches(
@@ -93,7 +92,7 @@ def _group_breaches(
         own = hits(lists, bought.select(bought.kept)) | (lists == UNKNOWN)
         kept["a list holds an item that its user has not bought"] = own.all()
     if kind.serves_everyone:
-        excluded = _seen(users, data, rules)
+        excluded = rules.seen_in(data, users)
         kept["a list holds an item that its user has"] = not hits(lists, excluded).any()
         if data.scale:
             predicted = table["predicted_rating"].to_numpy()
@@ -101,11 +100,6 @@ def _group_breaches(
                 data.scale.clip(predicted) == predicted
             ).all()
     return [promise for promise, holds in kept.items() if not holds], users
-
-
-def _seen(users: Codes, data: Interactions, rules: Rules) -> History:
-    hashes = text_hashes(data.users.decode(users)) if rules.go_by_user else None
-    return rules.seen(data.history(users), hashes)
 
 
 def _codes(column: pa.ChunkedArray, vocabulary: Vocabulary) -> Codes:
@@ -117,8 +111,4 @@ def _codes(column: pa.ChunkedArray, vocabulary: Vocabulary) -> Codes:
 
 def _some_unserved(without_list: Codes, data: Interactions, rules: Rules) -> bool:
     """A user may lack a list only if the rules leave them nothing."""
-    if rules.min_predicted is not None:
-        return False
-    history = _seen(without_list, data, rules)
-    used_up = rules.allowed[history.item]
-    return bool((np.bincount(history.user, used_up, history.n_users) < rules.allowed.sum()).any())
+    return rules.min_predicted is None and rules.leave_an_item(data, without_list)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from recsys.data.attributes import Attributes
 from recsys.errors import InputError, SettingsError
 from recsys.reading.batches import with_all_columns
-from recsys.reading.formats.derived import Joined, Unfolded
+from recsys.reading.formats.derived import Joined, Unfolded, WithDate
 from recsys.reading.formats.opening import (
     Source,
     folder_columns,
@@ -23,6 +23,7 @@ from recsys.reading.formats.opening import (
     open_table,
     with_constants,
 )
+from recsys.reading.formats.table import SourceTable
 from recsys.reading.formats.texts import JOINER, as_text, matching, single
 from recsys.reading.mapping import times
 from recsys.reading.mapping.names import USUAL, column_named, key, usual_for
@@ -64,7 +65,8 @@ class Opened:
             if not column_named(name, table.columns)
             and not any(usual_for(role, "events", [name]) for role in held)
         }
-        opened = cls(Survey(with_constants(table, folders), thorough=thorough), own, presets)
+        table = _with_date(with_constants(table, folders))
+        opened = cls(Survey(table, thorough=thorough), own, presets)
         opened._unfold()
         return opened
 
@@ -74,7 +76,9 @@ class Opened:
     def where_present(self) -> "Opened":
         """For settings that were written for another file: without the names that this lacks."""
         columns = self.survey.table.columns
-        named = {role: name for role in _ROLES if (name := getattr(self.settings, role))}
+        named = {
+            role: name for role in (*_ROLES, "refunds") if (name := getattr(self.settings, role))
+        }
         absent = [role for role, name in named.items() if not column_named(name, columns)]
         return replace(self, settings=self.settings.model_copy(update=dict.fromkeys(absent)))
 
@@ -101,6 +105,27 @@ class Opened:
                     return
                 fallback = self.survey if column not in table.columns else fallback
         self.survey = fallback
+
+
+def _with_date(table: SourceTable) -> SourceTable:
+    """`order_year`, `order_month` and `order_day` give `order_date`, which is judged by that name.
+
+    With no day it gets a name that is no usual one, so that it raises a question.
+    """
+    by_start: dict[str, dict[str, str]] = {}
+    for column in table.columns[:MOST_COLUMNS]:
+        for part, names in USUAL["date_parts"].items():
+            if named := re.fullmatch(f"(.*?)({names})", key(column)):
+                by_start.setdefault(named[1], {}).setdefault(part, column)
+    for start, parts in by_start.items():
+        others = (one for one in table.columns if one not in parts.values())
+        if {"year", "month"} <= parts.keys() and not usual_for("timestamp", "events", others):
+            year, *rest = (parts[one] for one in USUAL["date_parts"] if one in parts)
+            name = f"{start}_{'date' if 'day' in parts else 'period'}".lstrip("_")
+            remark = f", with {name!r} made of {listed([year, *rest])}"
+            if name not in table.columns:
+                table = WithDate.over(table, [name], remark, key=year, others=tuple(rest))
+    return table
 
 
 def planned(

@@ -89,6 +89,8 @@ class SourceSettings(FormSettings):
     """The column of the items' titles, or "" to use none."""
     price: Text | None = None
     """The column of what one unit cost, for an experiment's revenue; or "" to use none."""
+    refunds: Text | None = None
+    """The column of prices or amounts in which a number below 0 marks a refund, or "" for none."""
     item_separator: str | None = Field(None, max_length=4)
     """What stands between several items in one cell, or "" if a cell is always one item."""
     ignore: Texts | None = None

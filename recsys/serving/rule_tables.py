@@ -77,11 +77,12 @@ class RuleTables:
             return np.zeros(dataset.ratings.n_items, bool)
         return blocked(dataset, pa.concat_arrays(self.blocked))
 
-    def pins(self, dataset: Dataset) -> Codes | None:
+    def pins(self, dataset: Dataset, may_lapse: bool = False) -> Codes | None:
         if self.pinned is None or not len(self.pinned):
             return None
         codes = dataset.item_codes(self.pinned)
-        _tell_of_unknown("pinned_items", self.pinned.to_pylist(), codes != UNKNOWN, dataset, [])
+        names = self.pinned.to_pylist()
+        _tell_of_unknown("pinned_items", names, codes != UNKNOWN, dataset, [], may_lapse)
         return np.array([*dict.fromkeys(codes[codes != UNKNOWN])], np.int32)
 
     def exclusions(self, dataset: Dataset) -> Exclusions | None:
@@ -95,7 +96,7 @@ class RuleTables:
         found = [Exclusions.of(_as_in_the_ratings(table, dataset), dataset) for table in self.pairs]
         return Exclusions.joined(found) if found else None
 
-    def boosts(self, dataset: Dataset) -> Floats | None:
+    def boosts(self, dataset: Dataset, may_lapse: bool = False) -> Floats | None:
         """For each item, the product of those that it comes under."""
         if not self.boost:
             return None
@@ -116,7 +117,7 @@ class RuleTables:
         logs[items[items != UNKNOWN]] += np.log(factors[first[items != UNKNOWN]])
         folded = set(map(str.casefold, categories))
         known = (codes != UNKNOWN) | [name.casefold() in folded for name in names]
-        _tell_of_unknown("boost", names, known, dataset, categories)
+        _tell_of_unknown("boost", names, known, dataset, categories, may_lapse)
         return np.clip(np.exp(logs), LEAST_BOOST, MOST_BOOST).astype(np.float32)
 
 
@@ -140,13 +141,18 @@ def _as_in_the_ratings(pairs: pa.Table, dataset: Dataset) -> pa.Table:
 
 
 def _tell_of_unknown(
-    rule: str, names: list[str], known: Bools, dataset: Dataset, categories: list[str]
+    rule: str,
+    names: list[str],
+    known: Bools,
+    dataset: Dataset,
+    categories: list[str],
+    may_lapse: bool,
 ) -> None:
-    """One product that has gone must not stop the night. If none is known, the table is wrong."""
+    """One product that has gone must not stop the night. A new table with none known is wrong."""
     if known.all():
         return
     name, what = names[int(np.argmin(known))], "item or category" if categories else "item"
-    if not known.any():
+    if not (known.any() or may_lapse):
         remedy = f"write ids as in the ratings, such as '{dataset.ratings.items.ids[0]}'"
         remedy = nearest(name, categories[:200]) if categories else remedy
         raise SettingsError(f"rules.{rule}: '{name}' is no known {what}; {remedy}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -14,12 +15,16 @@ from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats, Hashes, Longs
 from recsys.core.section import Section, nearest
 from recsys.core.storage import Stored
 from recsys.data.dataset import Dataset
+from recsys.data.hashing import text_hashes
 from recsys.data.history import History
+from recsys.data.interactions import Interactions
 from recsys.data.vocabulary import Vocabulary
 from recsys.errors import SettingsError
 from recsys.serving.caps import capped_categories, products_with_variants
 from recsys.serving.exclusions import Exclusions
 from recsys.serving.rule_tables import RuleTables
+
+log = logging.getLogger("recsys")
 
 
 class RuleSettings(Section):
@@ -91,11 +96,15 @@ class Rules(Stored):
         deleted: Bools | None = None,
         *,
         may_sell_out: bool = False,
+        may_lapse: bool = False,
     ) -> Rules:
-        """With `may_sell_out`, it is no error if all that suits the list is off sale today."""
+        """With `may_sell_out`, it is no error if all that suits the list is off sale today.
+
+        With `may_lapse`, the rules have worked before, so a name that is unknown today is no typo.
+        """
         items, tables = dataset.ratings.items, tables or RuleTables()
         if settings.need_categories:
-            _check_categories(dataset, settings.categories + settings.exclude_categories)
+            _check_categories(dataset, settings.categories + settings.exclude_categories, may_lapse)
         allowed = dataset.present_items() & permitted(settings, dataset, deleted)
         allowed &= tables.in_stock(dataset) & ~tables.blocks(dataset)
         rules = cls.none(len(items))
@@ -103,7 +112,8 @@ class Rules(Stored):
             rules = rules._capping(capped_categories(dataset, allowed), settings.max_per_category)
         if settings.one_variant and dataset.catalogue.has("parent"):
             rules = rules._capping(products_with_variants(dataset), 1)
-        if not (allowed.any() or (may_sell_out and _could_list(settings, dataset, tables))):
+        suiting = settings.replace(categories=[]) if may_lapse else settings
+        if not (allowed.any() or (may_sell_out and _could_list(suiting, dataset, tables))):
             raise SettingsError(
                 "the rules allow no item. Check that the allowed items are written as in the "
                 f"ratings (such as '{items.ids[0]}'), and the blocked items and categories."
@@ -113,8 +123,8 @@ class Rules(Stored):
             allowed=allowed,
             allow_repeats=settings.allow_repeats,
             deleted=deleted,
-            pinned=tables.pins(dataset),
-            boost=tables.boosts(dataset),
+            pinned=tables.pins(dataset, may_lapse),
+            boost=tables.boosts(dataset, may_lapse),
             new_item_slots=settings.new_item_slots,
             exclusions=tables.exclusions(dataset),
         )
@@ -166,6 +176,16 @@ class Rules(Stored):
     def seen(self, history: History, users: Hashes | None) -> History:
         """What stays out of each user's list."""
         return self.adding_exclusions(history.excluded(self.allow_repeats), users)
+
+    def seen_in(self, data: Interactions, users: Codes) -> History:
+        hashes = text_hashes(data.users.decode(users)) if self.go_by_user else None
+        return self.seen(data.history(users), hashes)
+
+    def leave_an_item(self, data: Interactions, users: Codes) -> bool:
+        """Whether any of these users may be shown something, before `min_predicted`."""
+        seen = self.seen_in(data, users)
+        used_up = np.bincount(seen.user, self.allowed[seen.item], seen.n_users)
+        return bool((used_up < self.allowed.sum()).any())
 
     def adding_exclusions(self, seen: History, users: Hashes | None) -> History:
         for exclusions in filter(None, (self.exclusions, *self.recent)):
@@ -242,13 +262,16 @@ def _could_list(settings: RuleSettings, dataset: Dataset, tables: RuleTables) ->
     )
 
 
-def _check_categories(dataset: Dataset, wanted: list[str]) -> None:
+def _check_categories(dataset: Dataset, wanted: list[str], may_lapse: bool) -> None:
     names = dataset.catalogue.indicators("categories")[1].ids.to_pylist()
     if not names:
         raise SettingsError("category rules need categories. Name a catalogue with --items.")
     for name in wanted:
-        if name.casefold() not in map(str.casefold, names):
+        if name.casefold() in map(str.casefold, names):
+            continue
+        if not may_lapse:
             raise SettingsError(f"rules: no item has the category '{name}'; {nearest(name, names)}")
+        log.warning("rules: no item has the category '%s' today.", name)
 
 
 def _in_any(member: sparse.csr_array, names: Vocabulary, wanted: list[str]) -> Bools:

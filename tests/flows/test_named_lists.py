@@ -6,7 +6,7 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
-from recsys.errors import SettingsError
+from recsys.errors import HeldError, SettingsError
 from recsys.settings import Settings
 from tests.flows.shop import RATINGS, computed
 
@@ -112,6 +112,32 @@ def test_neither_a_sold_out_list_nor_a_damaged_one_stops_the_night(shop):
     (wrong := shop.folder / "wrong.csv").write_text("item\nno-such-1\n")
     with pytest.raises(SettingsError, match=r"lists\.own: the rules allow no item"):
         shop.refresh(**usual | {"lists": {"own": {"allowed_items": wrong}}})
+
+
+def test_a_sale_may_end_but_an_excluded_category_may_not_be_renamed(shop):
+    catalogue = pd.read_csv(shop.items)
+    rules = {"boost": {"g1": 2}, "exclude_categories": ["g0"]}
+    usual = ONE | {"rules": rules, "lists": {"sale": {"categories": ["g1"]}}}
+    shop.run(**usual)
+    catalogue.replace({"g0": "renamed"}).to_csv(shop.items, index=False)
+    with pytest.raises(SettingsError, match="no item has the category 'g0'"):
+        shop.refresh(**usual)
+    catalogue.replace({"g0": "g2", "g1": "g3"}).to_csv(shop.items, index=False)
+    assert shop.refresh(**usual).new_release and shop.table("lists/sale").empty
+    with pytest.raises(SettingsError, match="'g7' is no known item or category"):
+        shop.refresh(**ONE, rules={"boost": {"g7": 2}})
+
+
+@pytest.mark.parametrize("more", [{}, {"min_predicted": 3.5}])
+def test_the_main_list_starts_again_once_it_has_shown_everything(shop, more):
+    usual = ONE | {"top": 100, "rules": {"exclude_recent": 1} | more}
+    shop.run(**usual)
+    first = pairs(shop.table())
+    if more:  # only the finished lists show that nothing is left
+        with pytest.raises(HeldError, match="is empty"):
+            shop.refresh(**usual)
+    shop.refresh(**usual)
+    assert len(pairs(shop.table()) & first) > 0.9 * len(first)
 
 
 def test_a_refresh_gives_a_new_product_its_place_and_neighbours(shop):

@@ -45,7 +45,7 @@ def test_the_status_of_an_order_holds_for_all_its_lines(tmp_path, monkeypatch, c
         ("Email (Billing),SKU,Quantity (- Refund)\nu,i,2", (None, None, 2)),
         ("customer,product,weight,price\nu,i,1200,3", (None, None, 1)),
         ("user,item,weight\nu,i,1200", (None, None, 1200)),
-        ("user,item,year,month,day\nu,i,2024,1,15", (None, None, 1)),
+        ("user,item,year,month,day\nu,i,1970,1,2", (None, 86400, 1)),
     ],
 )
 def test_a_column_is_taken_for_what_its_name_means_in_that_table(tmp_path, text, expected):

@@ -231,3 +231,10 @@ def test_a_file_s_own_times_outrank_its_folder_s(tmp_path):
 def test_the_line_that_tells_excel_the_separator_is_no_row(tmp_path, header):
     path = write(tmp_path, f"sep=;\r\n{header}1;a,b;4,5\r\n")
     assert rows(read(path), "item", "rating") == [("a,b", 4.5)]
+
+
+def test_a_long_cell_is_read_and_the_limit_of_pythons_csv_stays_as_it_was(tmp_path):
+    path = write(tmp_path, f'user,item,note\nu,a,"{"x" * 200_000}\nmore"\nv,b,\n')
+    assert rows(read(path), "item") == [("a",), ("b",)]
+    with pytest.raises(csv.Error, match="field limit"):
+        next(csv.reader(["x" * 200_000]))

@@ -197,6 +197,8 @@ def test_stock_under_its_usual_names_and_words(tmp_path, text):
     [
         "sku,Bestand\na,3\nb,0\n",
         "sku,stock\na,3\nb,ask us\n",
+        "sku,lieferbar\na,ja\nb,nein\n",
+        "sku,name,Zustand\na,Mug,vorrätig\nb,Jug,ausverkauft\n",
         "sku,qty_rome,qty_oslo\na,0,1\nb,0,0\n",
     ],
 )

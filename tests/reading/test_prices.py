@@ -23,6 +23,6 @@ def test_a_price_is_read_as_people_write_it_and_never_costs_its_row(tmp_path, ce
     orders, items = tmp_path / "orders.csv", tmp_path / "items.csv"
     orders.write_text(f'customer,sku,unit_price\nann,a,"{cell}"\nbob,b,4\n', encoding="utf-8")
     items.write_text(f'sku,title,price\na,Mug,"{cell}"\nb,Jug,4\n', encoding="utf-8")
-    np.testing.assert_allclose(read(orders).data.log.price, [price, 4], rtol=1e-6)
+    np.testing.assert_allclose(read(orders, refunds="").data.log.price, [price, 4], rtol=1e-6)
     listed = read_catalogue([items], InputSettings()).table["price"].to_numpy()
     np.testing.assert_allclose(listed, [price, 4])

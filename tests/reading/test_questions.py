@@ -69,6 +69,12 @@ def as_printed(question):
         ({"state": ["complete", "complete", "fraud"]}, {"ignore": ["state"]}),
         ({"document": ["Invoice", "Invoice", "Credit Note"]}, {"event": "document"}),
         ({"type": ["return"]}, {"returned": {}}),
+        ({"unit_price": [4.5, 3, -4.5]}, {"refunds": "unit_price"}),
+        ({"qty": [1], "Betrag": ["4,50 €", "-4,50 €", "1,00 €"]}, {"refunds": "Betrag"}),
+        ({"timestamp": [240131, 240215]}, {"date_format": "%y%m%d"}),
+        ({"date": [202401, 202412]}, {"date_format": "%Y%m"}),
+        ({"year": [2023, 2024], "month": [1, 12, 3]}, {"timestamp": "period"}),
+        ({"geklickt": ["ja", "nein"]}, {"ignore": ["geklickt"]}),
         ({"date": ["01/02/2024"]}, {"date_order": "day-first"}),
     ],
 )
@@ -111,12 +117,33 @@ def test_an_answer_for_one_of_several_files_applies_to_it_alone(tmp_path):
     "columns",
     [
         {"state": ["OK", "TX", "CA", "NY"]},
+        {"qty": [1, 1, -1], "total": [4.5, 2.5, -4.5]},
+        {"qty": [1], "discount_amount": [0, -0.5], "profit": [2.5, -1.5]},
         {"event_id": list(range(24))},
         {"status": ["paid", "paid", "cancelled"], "cancel_reason": ["", "", "fraud"]},
     ],
 )
 def test_a_column_that_adds_nothing_is_no_question(tmp_path, columns):
     assert len(read(table(tmp_path, **columns)).data) == 24
+
+
+@pytest.mark.parametrize(
+    ("columns", "answer"),
+    [
+        ({"year": [2024], "month": [1, 11], "day": [31, 5]}, {}),
+        ({"Order Day": [31.0, 5.0], "Order Month": ["Jan", "Nov"], "Order Year": [2024]}, {}),
+        ({"Jahr": [24], "Monat": ["01", "11"], "Tag": [31, 5], "qty": [1]}, {}),
+        ({"timestamp": [240131, 241105]}, {"date_format": "%y%m%d"}),
+        ({"timestamp": [31012024, 5112024]}, {"date_format": "%d%m%Y"}),
+        ({"timestamp": [20240131.0, 20241105.0]}, {}),
+        ({"timestamp": [13124, 110524]}, {"date_format": "%m%d%y"}),
+    ],
+)
+def test_a_date_may_be_in_several_columns_or_a_short_number(tmp_path, columns, answer):
+    truth = events(read(table(tmp_path, date=["2024-01-31", "2024-11-05"])), "timestamp")
+    path = table(tmp_path, **columns)
+    assert not answer or answer in asked(path)[0].answers
+    assert events(read(path, **answer), "timestamp") == truth
 
 
 def test_impressions_are_no_clicks(tmp_path):

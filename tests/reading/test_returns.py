@@ -90,3 +90,13 @@ def test_a_return_is_still_seen_once_converted(tmp_path, name):
     reading = read(write(tmp_path, "user,item,qty\nu,a,1\nu,a,-1\nu,b,1\n"))
     write_ratings(reading.data, tmp_path / name)
     assert counts(tmp_path / name) == {"a": 0, "b": 1}
+
+
+@pytest.mark.parametrize("refund", ["-4.50", "-$4.50", "EUR -4.50", "(4.50)", "4.50-", "-4.5E+00"])
+def test_a_refund_shown_only_by_its_price_is_asked_about_on_any_row(tmp_path, monkeypatch, refund):
+    monkeypatch.setattr(streams, "HEAD_BYTES", 200)
+    path = write(tmp_path, "user,item,price\n" + "u,a,2\n" * 99 + f"u,b,4.50\nu,b,{refund}\n")
+    with pytest.raises(InputError, match=r'input\.refunds = "price"'):
+        read(path)
+    assert counts(path, refunds="price") == {"a": 99, "b": 0}
+    assert counts(path, refunds="") == {"a": 99, "b": 2}

@@ -13,7 +13,14 @@ from recsys.core.arrays import UNKNOWN
 from recsys.data.vocabulary import Vocabulary
 from recsys.reading.formats.records import Records
 from recsys.reading.formats.table import Advance, Cells, SourceTable, rejected
-from recsys.reading.formats.texts import as_text, flags, single, values_as_text
+from recsys.reading.formats.texts import (
+    as_text,
+    flags,
+    single,
+    values_as_text,
+    with_century,
+    without_point,
+)
 
 _NO_LIST = "the cell is no JSON list"
 
@@ -58,6 +65,24 @@ class WithConstants(Derived):
 
     def _derive(self, cells: Cells, wanted: list[str]) -> tuple[Cells, dict[str, pa.Array]]:
         return cells, {name: pa.repeat(self.values[name], len(cells.table)) for name in wanted}
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithDate(Derived):
+    """The key holds years, and other columns the months and perhaps the days."""
+
+    others: tuple[str, ...]
+
+    def _stored(self, columns: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys([*super()._stored(columns), *self.others]))
+
+    def _derive(self, cells: Cells, wanted: list[str]) -> tuple[Cells, dict[str, pa.Array]]:
+        if not wanted:
+            return cells, {}
+        parts = [without_point(as_text(cells.table[name])) for name in (self.key, *self.others)]
+        year, month, day, *_ = *parts, "1"
+        dates = pc.binary_join_element_wise(year, month, pc.utf8_lpad(day, 2, "0"), "-")
+        return cells, {wanted[0]: with_century(dates, "^")}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,10 +7,11 @@ quote that is never closed swallow the rows below it, so other text goes to Pyth
 import csv
 import io
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from threading import Lock
 
 import numpy as np
 import pyarrow as pa
@@ -26,8 +27,18 @@ STAND_IN = "\x1f"
 """For a separator that is not one byte."""
 
 _QUOTED = r'"(?:[^"\r\n]|"")*"'
+_limit_lock = Lock()
 
-csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """`csv` has one limit for the whole process, so it is put back for the program around us."""
+    with _limit_lock:
+        before = csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(before)
 
 
 @dataclass(frozen=True)
@@ -111,6 +122,7 @@ class Dialect:
             ways += [read(unpadded, one) for one in [None, "\\"][: len(ways)] if n_padded]
         return min(ways, key=lambda one: one.faults)
 
+    @_long_cells()
     def _rows(self, text: str, escape: str | None, may_go_on: bool) -> Rows:
         lines = io.StringIO(text, newline="").readlines()
         read = partial(

@@ -105,3 +105,15 @@ def value_as_text(value: object) -> str:
     if isinstance(value, bytes):
         return decoded(value)
     return "" if value is None else str(value)
+
+
+def without_point(text: pa.StringArray) -> pa.StringArray:
+    """pandas writes 2024.0 in a column that has gaps."""
+    return pc.replace_substring_regex(text, r"^(\d+)\.0+$", r"\1")
+
+
+def with_century(dates: pa.StringArray, start: str) -> pa.StringArray:
+    """Of dates that have their year after `start`, a pattern that is taken off."""
+    for year, century in ((r"([7-9]\d-)", "19"), (r"(\d\d-)", "20"), ("()", "")):
+        dates = pc.replace_substring_regex(dates, start + year, rf"{century}\1")
+    return dates

@@ -1,5 +1,6 @@
 """What a shop's tables say of whether an item is on sale: its status, and its stock."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,7 +14,10 @@ from recsys.reading.mapping.names import NO, YES, column_named, is_called, word
 from recsys.reading.mapping.numbers import UNFILLED, UNREADABLE, are_missing, as_numbers
 from recsys.reading.mapping.survey import MOST_COLUMNS, Survey
 from recsys.reading.presets import ItemsLayout
+from recsys.reading.questions import Answer
 from recsys.reading.summary import listed
+
+_FEW_WORDS = 4
 
 Columns = Mapping[str, pa.StringArray]
 
@@ -31,7 +35,8 @@ def status_columns(survey: Survey, layout: ItemsLayout) -> list[str]:
         return bool(is_known.any()) and not matching(cells, r"\d{3}").any()
 
     usual = list(filter(is_status, survey.table.columns))
-    others = (one for one in survey.table.columns[:MOST_COLUMNS] if one not in usual)
+    taken = {*usual, *(column_named(one, survey.table.columns) for one in layout.quantity or ())}
+    others = (one for one in survey.table.columns[:MOST_COLUMNS] if one not in taken)
     if doubtful := [
         one for one in others if not is_called(one, "maybe_stock") and _tells(survey, layout, one)
     ]:
@@ -80,14 +85,21 @@ def stock_columns(survey: Survey, layout: ItemsLayout, used: set[str]) -> list[s
             return bool(len(survey.values(column)))
         is_other = is_called(column, "other_number") or _tells(survey, layout, column)
         numbers = _numbers(layout, survey.values(column), "quantity")
-        return not is_other and mostly(numbers != UNREADABLE)
+        has_few_words = len(survey.words(column, _FEW_WORDS)) > 1
+        may_be_flag = has_few_words and not is_called(column, "describing")
+        return not is_other and (may_be_flag or mostly(numbers != UNREADABLE))
 
     doubtful = list(filter(may_be_stock, free[:MOST_COLUMNS]))
     if doubtful:
-        likely = [one for one in doubtful if is_called(one, "maybe_stock")] or doubtful[:1]
-        survey.ask(
-            f"{listed(doubtful)} may hold the stock.", {"quantity": likely}, {"quantity": []}
-        )
+        read = {one: _numbers(layout, survey.values(one), "quantity") for one in doubtful}
+        readable = [one for one in doubtful if mostly(read[one] != UNREADABLE)]
+        likely = [one for one in doubtful if is_called(one, "maybe_stock")]
+        answer: Answer = {"quantity": (likely := likely or (readable or doubtful)[:1])}
+        cells = survey.values(likely[0]).filter(read[likely[0]] == UNREADABLE).to_pylist()
+        if likely[0] not in readable and 1 < len(words := Counter(cells)) <= _FEW_WORDS:
+            commonest, *rarer = (one for one, _ in words.most_common())
+            answer["statuses"] = {"on_sale": [commonest], "off_sale": rarer}
+        survey.ask(f"{listed(doubtful)} may hold the stock.", answer, {"quantity": []})
     return []
 
 

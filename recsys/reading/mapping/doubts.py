@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from recsys.reading.formats.texts import flags, matching, mostly
 from recsys.reading.mapping.marks import guessed
 from recsys.reading.mapping.names import NO, USUAL, YES, fits, is_called, usual_for, word
-from recsys.reading.mapping.numbers import UNFILLED, as_numbers
+from recsys.reading.mapping.numbers import UNFILLED, AmbiguousError, are_negative, as_numbers
 from recsys.reading.mapping.survey import Survey
 from recsys.reading.mapping.times import look_like_times, same_days
 from recsys.reading.presets import EventsLayout
@@ -82,6 +82,29 @@ def _unless_undone(survey: Survey, column: str) -> list[str]:
     empty = [one for one in cells if one.lower() in UNFILLED or re.fullmatch(r"0[.,]0+", one)]
     is_filled_later = cells == [""]
     return sorted({"", *empty}) if empty and (len(empty) < len(cells) or is_filled_later) else []
+
+
+def money_columns(layout: EventsLayout, found: dict[str, str], free: list[str]) -> list[str]:
+    """Those in which a number below 0 raises a question, as it may be all that shows a refund."""
+    if layout.refunds is not None or layout.returned is not None or layout.complete:
+        return []
+    named = (one for one in free if is_called(one, "paid") and not is_called(one, "not_paid"))
+    return list(dict.fromkeys(filter(None, (found.get("price"), *named))))
+
+
+def doubt_of_money(column: str) -> AmbiguousError:
+    text = f"{column!r} is below 0 on some rows, which may be refunds."
+    return AmbiguousError(text, {"refunds": column}, {"refunds": ""})
+
+
+def ask_of_money(survey: Survey, money: list[str], found: dict[str, str]) -> None:
+    """By the first rows. The others are judged as they are read."""
+    are_sales = ~are_negative(survey.cells(found["count"])) if "count" in found else True
+    for column in money:
+        if (are_negative(survey.cells(column)) & are_sales).any():
+            doubt = doubt_of_money(column)
+            return survey.ask(str(doubt), *doubt.answers)
+    return None
 
 
 def ask_of_parent(survey: Survey, column: str) -> None:

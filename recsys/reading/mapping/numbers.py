@@ -76,6 +76,16 @@ def as_prices(column: pa.Array, decimal: str | None) -> Doubles:
     return np.where(prices < _DEAREST, prices, np.nan)
 
 
+def are_negative(money: pa.Array) -> Bools:
+    """As in -5, -$5, $-5, (5.00) or 5-."""
+    if is_numeric(money.type):
+        return as_numbers(money, None) < 0
+    some, minus = r"[\d.,\pZ]*[1-9][\d.,\pZ]*", r"[-\x{2212}]"
+    unit = r"([\p{Sc}\pZ]|\pL{2,3}\b)*"
+    signed = rf"{minus}{unit}{some}([eE][-+]?\d+)?|\({unit}{some}{unit}\)|{some}{minus}"
+    return matching(as_text(money), rf"^{unit}({signed}){unit}$")
+
+
 def decimal_mark(texts: list[pa.StringArray], points_are_likely: bool) -> str | None:
     """The mark that these columns show, if the first has quantities such as 1.234."""
     if not (unclear := matching(texts[0], _THREE_PLACES)).any():

@@ -43,6 +43,8 @@ def plan_table(
     table, required = survey.table, ("item",) if one_user else ("user", "item")
     ignored = {column_named(name, table.columns) or "" for name in layout.ignore or ()}
     found = roles_of(survey, layout, ignored, required)
+    if layout.refunds:
+        found["refunds"] = survey.column(layout.refunds, "refunds")
     if not fold_variants:
         found.pop("parent", None)
     free = [one for one in table.columns if one not in {*ignored, *found.values()}]
@@ -76,10 +78,15 @@ def plan_table(
         ratings = as_numbers(survey.values(found["rating"]), layout.decimal).astype(np.float32)
         ratings = ratings[np.isfinite(ratings) & ~np.isin(ratings, layout.not_rated or [])]
         survey.questions += doubt_of_scale(Tally.of(ratings), table.name, found, survey.section)
+    money = doubts.money_columns(layout, found, free[:MOST_COLUMNS])
+    if survey.questions and not marks:  # likewise
+        doubts.ask_of_money(survey, money, found)
     table = survey.table
     if layout.item_separator:
         table = Unfolded.split(table, found["item"], layout.item_separator)
-    plan = RowPlan(table, layout, found, marks, decimal, form, floats, survey.section, one_user)
+    plan = RowPlan(
+        table, layout, found, marks, decimal, form, floats, survey.section, one_user, money
+    )
     if users := found.get("user"):
         cells = as_id_text(survey.values(users), floats[users])
         guest = None if any(mark.column == users for mark in marks) else _guest(cells)
@@ -103,6 +110,10 @@ def _forms(
         if name := found.get("timestamp"):
             sample = survey.values(name, anywhere=True)
             form = times.time_form(sample, layout, lambda: date_order(name))
+            if form == times.TimeForm() and (formats := times.short_formats(sample)):
+                text = f"{name!r} has numbers such as {sample[0]}, which may be dates."
+                others = {"time_unit": "seconds"}, {"timestamp": ""}
+                survey.ask(text, *({"date_format": one} for one in formats), *others)
     except AmbiguousError as error:
         survey.ask(str(error), *error.answers)
     return decimal, form

@@ -79,7 +79,7 @@ def _times_among(survey: Survey, layout: EventsLayout, columns: list[str]) -> li
     dated = [one for one in columns if len(columns) > 1 and times.look_like_times(cells[one])]
     first, *others = sorted(dated, key=lambda one: -len(cells[one].unique())) or columns
     is_small = mostly(np.abs(as_numbers(cells[first][:200], None)) < _EARLY_1973)
-    is_doubtful = is_small and not is_called(first, "epoch")
+    is_doubtful = is_small and not (is_called(first, "epoch") or times.short_formats(cells[first]))
     if is_doubtful and times.time_form(cells[first], layout, lambda: "") == times.TimeForm():
         survey.ask(
             f"{first!r} has small numbers, which as times would be in 1970.",

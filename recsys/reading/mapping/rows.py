@@ -1,6 +1,7 @@
 """Turning a table's cells into standard rows, by a plan that holds no rows and no state."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -16,10 +17,10 @@ from recsys.data.rows import DAY, NO_TIME
 from recsys.reading.formats.table import Cells, SourceTable, rejected
 from recsys.reading.formats.texts import JOINER, as_text, flags, matching, single
 from recsys.reading.mapping import times
-from recsys.reading.mapping.doubts import may_matter
+from recsys.reading.mapping.doubts import doubt_of_money, may_matter
 from recsys.reading.mapping.ids import as_id_text, names_no_parent, says_total
 from recsys.reading.mapping.marks import CANCELLED, LEFT_OUT, UNKNOWN_WORD, Mark
-from recsys.reading.mapping.numbers import AmbiguousError, as_numbers, as_prices
+from recsys.reading.mapping.numbers import AmbiguousError, are_negative, as_numbers, as_prices
 from recsys.reading.presets import EventsLayout
 from recsys.reading.questions import Question, Questions
 from recsys.reading.rejects import (
@@ -71,6 +72,8 @@ class RowPlan:
     """For each column of ids, whether they were all written as in 17850.0."""
     section: tuple[str, ...]
     one_user: str | None = None
+    money: Sequence[str] = ()
+    """The columns in which a number below 0, on a purchase, is a question."""
     guest: str | None = None
     has_emails: bool = False
     needs_ids: bool = False
@@ -80,7 +83,11 @@ class RowPlan:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.found.values(), *(mark.column for mark in self.marks)]))
+        return list(dict.fromkeys([*self._used, *self.money]))
+
+    @property
+    def _used(self) -> list[str]:
+        return [*self.found.values(), *(mark.column for mark in self.marks)]
 
     def mapping(self) -> dict[str, Any]:
         """As a release records it. The values of `keep` and `drop` may be ids, so they are not."""
@@ -99,7 +106,7 @@ class RowPlan:
         text = f"as {self.table.form}"
         text += "".join(f", by the preset {name!r}" for name in self.layout.presets)
         text += f": {', '.join(used)}."
-        if unused := [column for column in self.table.columns if column not in self.columns]:
+        if unused := [column for column in self.table.columns if column not in self._used]:
             text += f" Not used: {listed(unused, 8)}."
         if self.guest:
             text += (
@@ -152,6 +159,8 @@ class RowPlan:
         if "event" in given:
             kind = said[[mark.setting for mark in self.marks].index("events")]
         is_sale, refund = kind == Kind.PURCHASE, (said == Kind.RETURN).any(0)
+        if "refunds" in given:
+            refund |= are_negative(given["refunds"])
         if "count" in given:
             count = as_numbers(given["count"], self.decimal, may_be_large=True)
             faults.append((BAD_COUNT, np.abs(count) > _LARGEST))
@@ -193,6 +202,9 @@ class RowPlan:
                 keep &= ~at
         if ((said == UNKNOWN_WORD) & keep).any():
             raise self._surprise("a status or a kind of event is not known.")
+        for column in self.money:
+            if (are_negative(single(table[column])) & is_sale & keep & ~(refund | cancelled)).any():
+                raise doubt_of_money(column)
         counts.update(cancelled=int((cancelled & keep).sum()), untimed=int((untimed & keep).sum()))
         counts["shown"] = int(((kind == Kind.IMPRESSION) & keep).sum())
         counts["returned"] = int((refund & keep).sum())

@@ -1,5 +1,6 @@
 """Times as seconds since 1970. One with no zone is in UTC, so that every machine agrees."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -11,7 +12,15 @@ import pyarrow.compute as pc
 
 from recsys.core.arrays import Longs
 from recsys.data.rows import DAY, NO_TIME
-from recsys.reading.formats.texts import as_text, flags, matching, mostly, single
+from recsys.reading.formats.texts import (
+    as_text,
+    flags,
+    matching,
+    mostly,
+    single,
+    with_century,
+    without_point,
+)
 from recsys.reading.mapping.numbers import (
     NUMBER,
     AmbiguousError,
@@ -34,6 +43,10 @@ _ANY_NUMBER = rf"{NUMBER}|^\d+,\d+$|{_MILLIONS}"
 _YEAR_LAST = r"^(?P<a>\d\d?)(?P<mark>[-./ ]) ?(?P<b>\d\d?)[-./,] ?(?P<year>\d{4}|\d\d)\b"
 _QUICK_TYPES = (pa.int64(), pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
 _PACKED = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
+_DIGITS = {"%Y": r"(19|20)\d\d", "%y": r"\d\d", "%m": "(0[1-9]|1[0-2])"}
+_DIGITS |= {"%d": r"(0[1-9]|[12]\d|3[01])", "%H": r"[0-2]\d", "%M": r"[0-5]\d", "%S": r"[0-5]\d"}
+_SHORT_FORMATS = ["%Y%m", "%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y"]
+_SHORT_FORMATS += ["%y%m%d%H%M", "%y%m%d%H%M%S"]
 # dateutil would fill in a missing part from today's date.
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _WHOLE_DATE = (
@@ -58,7 +71,7 @@ def time_form(sample: pa.Array, settings: SourceSettings, order: Callable[[], st
     given = TimeForm(settings.time_unit, settings.date_order, settings.date_format)
     if given.date_format or given.unit or pa.types.is_temporal(sample.type):
         return given
-    text = as_text(sample).drop_null()
+    text = without_point(as_text(sample).drop_null())
     for n_parts in range(4):  # 20240131, then with hours, minutes and seconds
         if mostly(matching(text, rf"{_PACKED}([0-5]\d){{{n_parts}}}$")):
             return TimeForm(date_format="%Y%m%d" + "%H%M%S"[: 2 * n_parts])
@@ -70,10 +83,32 @@ def time_form(sample: pa.Array, settings: SourceSettings, order: Callable[[], st
     return TimeForm(given.unit, order())
 
 
+def short_formats(text: pa.StringArray) -> list[str]:
+    """The ways in which numbers such as 240131 are all dates, and no likely count of seconds."""
+    text = without_point(text.drop_null())
+    if matching(text, r"^1(\d{9}|\d{11})$").any():  # seconds since 2001
+        return []
+
+    def fits(form: str) -> bool:
+        pattern = "^" + re.sub("%.", lambda code: _DIGITS[code[0]], form) + "$"
+        share = matching(_padded(text, form), pattern).mean()
+        return bool(share > 0.99 and matching(text, pattern).any())
+
+    return list(filter(fits, _SHORT_FORMATS)) if mostly(matching(text, r"^\d{5,12}$")) else []
+
+
+def _padded(text: pa.StringArray, form: str) -> pa.StringArray:
+    """A date of digits alone loses its leading 0 where it is stored as a number."""
+    if not re.fullmatch("(%[YymdHMS])+", form):
+        return text
+    width = len(form) + 2 * form.count("%Y")
+    return pc.replace_substring_regex(without_point(text), rf"^(\d{{{width - 1}}})$", r"0\1")
+
+
 def look_like_times(text: pa.StringArray) -> bool:
     short = pc.utf8_slice_codeunits(text.drop_null(), 0, 50)
     numbers = rf"^-?\d{{8,}}(\.\d*)?$|{_MILLIONS}"
-    return mostly(
+    return bool(short_formats(short)) or mostly(
         matching(short, rf"{numbers}|{_YEAR_LAST}|{_WHOLE_DATE}") & ~matching(short, ".{50}")
     )
 
@@ -144,7 +179,9 @@ def _from_dates(dates: pa.StringArray, form: TimeForm) -> np.ndarray:
 
     seconds = np.full(len(dates), np.inf)
     left = np.arange(len(dates))
-    if not form.date_format:
+    if form.date_format:
+        dates = _padded(dates, form.date_format)
+    else:
         dates = _year_first(dates, form.date_order)
         left = left[matching(dates, _WHOLE_DATE) & flags(pc.less(pc.binary_length(dates), 80))]
     for wanted in [form.date_format] if form.date_format else ["ISO8601", None, "mixed"]:
@@ -171,10 +208,7 @@ def _year_first(dates: pa.StringArray, order: str | None) -> pa.StringArray:
     if not matching(dates, _YEAR_LAST).any():
         return dates
     month_day = r"\3-\1" if (order or date_order([dates])) == "day-first" else r"\1-\3"
-    dates = pc.replace_substring_regex(dates, _YEAR_LAST, rf"<\4-{month_day}")
-    for year, century in ((r"([7-9]\d-)", "19"), (r"(\d\d-)", "20"), ("()", "")):
-        dates = pc.replace_substring_regex(dates, f"^<{year}", rf"{century}\1")
-    return dates
+    return with_century(pc.replace_substring_regex(dates, _YEAR_LAST, rf"<\4-{month_day}"), "^<")
 
 
 def date_order(columns: Iterable[pa.StringArray]) -> str:
