@@ -1,9 +1,10 @@
 """Each destination beside the usual ways to do its job, from the same Parquet release.
 
-python -m benchmarks.destinations [files] [sqlite] [postgres] [query] [--users N]
+python -m benchmarks.destinations [files] [sqlite] [postgres] [query] [storage] [--users N]
 """
 
 import argparse
+import json
 import os
 import sqlite3
 import tempfile
@@ -22,7 +23,15 @@ from recsys.data.attributes import Attributes
 from recsys.data.files import write_attributes, write_interactions
 from recsys.data.interactions import Interactions
 from recsys.data.vocabulary import Vocabulary
-from recsys.publishing.destinations import Csv, Destination, JsonLines, Neo4j, Postgres, Sqlite
+from recsys.publishing.destinations import (
+    Csv,
+    Destination,
+    JsonLines,
+    Neo4j,
+    Postgres,
+    Sqlite,
+    WholeRelease,
+)
 from recsys.sources.sql import Query, export
 
 TOP = 25
@@ -194,8 +203,41 @@ def query(release: Path, work: Path) -> Iterator[Comparison]:
     yield Comparison("query on postgres, by ADBC", "pandas read_sql", adbc, peer, 2)
 
 
+def storage(_: Path, work: Path) -> Iterator[Comparison]:
+    """A whole release of a million ratings, on an S3 server on loopback."""
+    import recsys
+    from recsys.data.generate import planted
+    from recsys.publishing.checksums import write_checksums
+    from recsys.publishing.tables import write_tables
+    from tests.s3 import Bucket, running
+
+    model = recsys.fit(planted(6040, 3700, 1_000_000).ratings, "rp3beta")
+    model.save(release := work / "20260301T020000Z-00000000")
+    write_tables(model.server, TOP, release)
+    found = filter(Path.is_file, release.rglob("*"))
+    sizes = {str(file.relative_to(release)): file.stat().st_size for file in found}
+    (release / "manifest.json").write_text(json.dumps({"format_version": 2, "files": sizes}))
+    write_checksums(release)
+    print(f"storage: {len(sizes)} files, {sum(sizes.values()) / 1e6:.0f} MB")
+    with running() as server:
+        bucket = Bucket(server)
+        destination, plain = WholeRelease(path=bucket.url), f"{bucket.name}/plain"
+        print(f"storage, check: {once(lambda: destination.check(no_secrets)):.2f} s")
+        ours = once(lambda: destination.sync(release, no_secrets))
+        peer = once(lambda: bucket.files.put(str(release), plain, recursive=True))
+        yield Comparison("publish a release", "s3fs put", ours, peer, None)
+        print(f"storage, nothing to do: {once(lambda: destination.sync(release, str)):.2f} s")
+
+        def by_hand() -> None:
+            bucket.files.get(plain, str(work / "got"), recursive=True)
+            recsys.load(work / "got")
+
+        ours = once(lambda: recsys.load(bucket.url))
+        yield Comparison("load a release", "s3fs get, then load", ours, once(by_hand), None)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (files, sqlite, postgres, query)}
+    parts = {part.__name__: part for part in (files, sqlite, postgres, query, storage)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--users", type=int, default=80_000, help=f"each has {TOP} rows")

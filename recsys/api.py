@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from recsys.core.resources import limits
@@ -205,9 +204,17 @@ def load(path: str | os.PathLike[str] = DEFAULT_WORKSPACE) -> Recommender:
     """Open what a run published, or `Recommender.save` wrote.
 
     Args:
-        path: A workspace, for its current release; one release's folder; or a saved model.
+        path: A workspace, for its current release; the folder or URL of a `release` destination;
+            one release's folder; or a saved model.
     """
-    folder = Path(path)
+    from recsys.publishing.destinations.storage import place_of
+    from recsys.publishing.mirror import downloaded
+
+    if isinstance(folder := place_of(path), str):
+        with downloaded(folder) as copy:
+            return Recommender(ListServer.read(copy))
+    if (folder / "current" / MANIFEST).exists():
+        folder /= "current"
     if not (folder / RATINGS / "rows.parquet").exists():
         folder = Workspace(folder).store.require_current().folder
     folder = folder.resolve()  # `current` may move on while we read

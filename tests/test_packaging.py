@@ -9,7 +9,7 @@ from importlib.metadata import packages_distributions
 from tests.manual import ROOT
 
 OURS = ("recsys", "tasks", "flows")
-LOADED_BY_NAME = {"pymysql"}  # SQLAlchemy imports it
+LOADED_BY_NAME = {"pymysql", "s3fs"}  # SQLAlchemy and fsspec import them
 PART_OF = {"pydantic-core": "pydantic"}  # which pins its one version
 
 

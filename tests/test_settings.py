@@ -28,7 +28,7 @@ def test_flags_override_the_file_whose_paths_start_at_its_folder(tmp_path):
         ("top = 0", "top: .* 1"),
         ("top = ", "not valid TOML"),
         ("workspace = 's3://bucket/ws'", r"workspace: s3://\.\.\. is a URL"),
-        ("destinations = [{kind = 'csv', path = 'gs://b/out'}]", "path: gs:.* is a URL"),
+        ("destinations = [{kind = 'csv', path = 'gs:/b/out'}]", "path: gs:.* is a URL"),
         ("destinations = [{kind = 'sqlite', path = 'https://b/x.db'}]", "path: https:.* is a URL"),
     ],
 )

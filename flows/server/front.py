@@ -145,5 +145,5 @@ class WithExplorer:
         from recsys.service.explorer.pages import explorer
 
         load = OnDemand(self._workspace)
-        pages = explorer(self._workspace, load, self._login, {"Runs": "/v2/runs"})
+        pages = explorer(self._workspace.store, load, self._login, {"Runs": "/v2/runs"})
         return Router([Mount(EXPLORER, pages)])

@@ -11,6 +11,10 @@ from recsys.errors import SettingsError
 _URL = re.compile(r"[A-Za-z][\w+.-]+:/")
 
 
+def is_url(given: str | PathLike[str]) -> bool:
+    return bool(_URL.match(fspath(given)))
+
+
 def local_path(given: str | PathLike[str]) -> Path:
     """Refuses a URL, which would otherwise become a folder named after its scheme."""
     if scheme := _URL.match(fspath(given)):
@@ -19,6 +23,13 @@ def local_path(given: str | PathLike[str]) -> Path:
             "Name a path on this machine, or mount that storage and name the mount."
         )
     return Path(given)
+
+
+def inner_name(name: str) -> str:
+    """A file's name from a manifest or the like, which must not lead out of its folder."""
+    if {"", ".", ".."} & set(name.split("/")) or re.search(r"[\\\x00]", name):
+        raise ValueError("the name leads outside its folder")
+    return name
 
 
 class _NoUrl:

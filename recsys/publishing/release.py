@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from recsys.core.places import inner_name
 from recsys.errors import InputError
 from recsys.publishing.checksums import CHECKSUMS, first_changed
 
@@ -49,7 +50,9 @@ class Release:
         try:
             record: dict = json.loads((self.folder / MANIFEST).read_bytes())
             version, _ = int(record["format_version"]), dict(record["files"])
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            for name in record["files"]:
+                inner_name(name)
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             raise self._damage(MANIFEST) from None
         if version > FORMAT_VERSION:
             raise InputError(f"{self.folder} was written by a newer recsys. Upgrade to open it.")

@@ -19,6 +19,10 @@ _ID_TIME = "%Y%m%dT%H%M%SZ"
 _NO_LINKS = (errno.EPERM, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
+def is_release_id(name: str) -> bool:
+    return bool(_ID.fullmatch(name))
+
+
 @dataclass(frozen=True)
 class ReleaseStore:
     """Only the holder of the workspace's lock may change it."""
@@ -141,4 +145,4 @@ class ReleaseStore:
 
     def _in(self, name: str) -> list[Release]:
         folders = sorted(self.folder.glob(f"{name}/*"))
-        return [Release(one) for one in folders if _ID.fullmatch(one.name) and one.is_dir()]
+        return [Release(one) for one in folders if is_release_id(one.name) and one.is_dir()]

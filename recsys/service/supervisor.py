@@ -21,6 +21,7 @@ from pathlib import Path
 from recsys.core.child import child
 from recsys.core.tokens import kept_secret
 from recsys.errors import RecsysError
+from recsys.publishing.store import ReleaseStore
 from recsys.publishing.workspace import Workspace
 
 READY = "ready"
@@ -37,6 +38,8 @@ class Orders:
     """What a set of workers is told."""
 
     workspace: str
+    store: str
+    """The folder of the releases: the workspace's own, or its copy of another's."""
     token: str
     workers: int
     listener: int
@@ -52,12 +55,21 @@ def token_file(workspace: Workspace) -> Path:
 
 
 @contextmanager
-def supervised(workspace: Workspace, listener: socket.socket, workers: int) -> Iterator[Supervisor]:
+def supervised(
+    workspace: Workspace, store: ReleaseStore, listener: socket.socket, workers: int
+) -> Iterator[Supervisor]:
     """Yields once requests are answered, with no release if none can be loaded yet."""
     token = kept_secret(token_file(workspace))
     with tempfile.TemporaryFile() as metrics:
-        orders = Orders(str(workspace.root), token, workers, listener.fileno(), metrics.fileno())
-        supervisor = Supervisor(workspace, orders)
+        orders = Orders(
+            str(workspace.root),
+            str(store.folder),
+            token,
+            workers,
+            listener.fileno(),
+            metrics.fileno(),
+        )
+        supervisor = Supervisor(store, orders)
         try:
             supervisor.step()
             yield supervisor
@@ -66,8 +78,8 @@ def supervised(workspace: Workspace, listener: socket.socket, workers: int) -> I
 
 
 class Supervisor:
-    def __init__(self, workspace: Workspace, orders: Orders) -> None:
-        self._store, self._orders = workspace.store, orders
+    def __init__(self, store: ReleaseStore, orders: Orders) -> None:
+        self._store, self._orders = store, orders
         self._process: subprocess.Popen[str] | None = None
         self._running = ExitStack()
         self._failed: tuple[str | None, float] = None, 0
@@ -91,7 +103,7 @@ class Supervisor:
                 log.warning("Release %s cannot be loaded. It is tried again later.", current.id)
                 self._failed = folder, time.monotonic() + _RETRY_SECONDS
         if self._process is None:
-            log.warning("No release is loaded from %s yet.", self._orders.workspace)
+            log.warning("No release is loaded yet.")
             if not self._move_to(None):
                 raise RecsysError("the workers cannot start. Mend what is logged above.")
 

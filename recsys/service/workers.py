@@ -25,6 +25,7 @@ from recsys.compute.parallel import one_blas_thread
 from recsys.core.resources import limits
 from recsys.errors import RecsysError
 from recsys.publishing.release import Release
+from recsys.publishing.store import ReleaseStore
 from recsys.publishing.workspace import Workspace
 from recsys.service.app import service
 from recsys.service.loaded import LoadedRelease
@@ -45,7 +46,7 @@ def main(orders: Orders) -> None:
         except (RecsysError, OSError) as error:
             sys.exit(f"error: {error}")
     metrics = Metrics(orders.metrics, rows=2 * orders.workers)
-    app = service(workspace, loaded, orders.token, metrics)
+    app = service(ReleaseStore(Path(orders.store)), loaded, orders.token, metrics)
     listener, parent = socket.socket(fileno=orders.listener), os.dup(sys.stdin.fileno())
     pa.default_memory_pool().release_unused()
     gc.collect()

@@ -16,7 +16,7 @@ class BaseDestination(PasswordFree):
 
     @abstractmethod
     def check(self, secrets: Secrets) -> None:
-        """Raise now what `sync` is sure to raise after a long run. It changes nothing."""
+        """Raise now what `sync` is sure to raise after a long run. It leaves no change."""
 
     @abstractmethod
     def sync(self, release: Path, secrets: Secrets) -> bool:

@@ -19,7 +19,7 @@ from recsys.publishing.destinations.database import (
     TableLayout,
     quote,
 )
-from recsys.publishing.destinations.folder import require_writable
+from recsys.publishing.destinations.local import require_writable
 from recsys.publishing.tables import IdType
 from recsys.sources.credentials import Secrets
 from recsys.sources.databases import open_sqlite

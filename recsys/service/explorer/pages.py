@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 from recsys.core.arrays import UNKNOWN
 from recsys.errors import RecsysError
 from recsys.publishing.release import REPORT, moment_of
-from recsys.publishing.workspace import Workspace
+from recsys.publishing.store import ReleaseStore
 from recsys.service.explorer import report_address, views
 from recsys.service.explorer.login import Login, LoginRequired
 from recsys.service.explorer.search import find_items, find_users
@@ -27,13 +27,13 @@ _LONGEST_LOGIN = 4096
 
 
 def explorer(
-    workspace: Workspace,
+    store: ReleaseStore,
     load: Callable[[], LoadedRelease | None],
     login: Login,
     links: Mapping[str, str],
 ) -> ASGIApp:
     """`load` gives the release to show. `links` join the menu."""
-    app, store = FastAPI(openapi_url=None), workspace.store
+    app = FastAPI(openapi_url=None)
 
     def show(template: str, status: int = 200, **values: Any) -> Response:
         return page(template, status, links=links, **values)
