@@ -27,7 +27,8 @@ class Server:
         environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
         start_response(f"{refusal[0]} No", [("Content-Type", "application/xml")])
         # As some servers do, it quotes the login.
-        return [f"<Error><Code>{refusal[1]}</Code><Message>{SECRET}</Message></Error>".encode()]
+        body = f"<Error><Code>{refusal[1]}</Code><Message>{SECRET}</Message></Error>"
+        return [b"" if request[0] == "HEAD" else body.encode()]
 
 
 @contextmanager
