@@ -127,7 +127,7 @@ def choices(n_users, utility):
     features = random.standard_normal((n_users, 6, 30), np.float32)
     chosen = (utility(features) + random.gumbel(size=(n_users, 30))).argmax(axis=1)
     gain = np.eye(30, dtype=np.float32)[chosen]
-    return Examples(tuple("abcdef"), features, gain, np.ones((n_users, 30), bool))
+    return Examples(tuple("abcdef"), features, gain, np.zeros_like(gain))
 
 
 def test_the_network_learns_a_curve_from_many_users_and_keeps_to_its_prior_with_few():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys.core.arrays import UNKNOWN
+from recsys.core.arrays import UNKNOWN, Codes, Doubles, Floats
 from recsys.data.hashing import id_hashes
 from recsys.data.interactions import Interactions
 from recsys.data.split import TRAIN, VALIDATION, Method, Parts, SplitSettings, assign_parts, split
@@ -17,6 +17,8 @@ from recsys.models.blend.members import Candidates, Members
 from recsys.models.blend.network import Examples
 from recsys.scoring.metrics import among, hits
 
+PLACES = 56
+"""Of an example."""
 _LUKEWARM_GAIN = 0.3
 _MOST_CUTOFF_WEIGHT = 3
 _USERS_FOR_A_WEIGHT = 400
@@ -100,10 +102,26 @@ class Question:
         telling = gain.any(axis=1)
         if not telling.any():
             return None, len(users)
+        items, gain, offset = _thinned(items, gain, seed)
+        items[~telling] = UNKNOWN
         names = tuple(candidates.plain_sum())
-        features = candidates.map_features(lambda table: table, items, names)[telling]
-        real = items[telling] != UNKNOWN
-        return Examples(names, features, gain[telling].astype("f4"), real), len(users)
+        features = candidates.map_features(lambda table: table, items, names)
+        return Examples(names, features[telling], gain[telling], offset[telling]), len(users)
+
+
+def _thinned(items: Codes, gain: Doubles, seed: int) -> tuple[Codes, Floats, Floats]:
+    """One candidate stands for each run of places, and the runs lengthen down the list.
+
+    A wanted one is always taken. With each run's length as an offset, the softmax is unbiased.
+    """
+    depth, count = items.shape[1], min(items.shape[1], PLACES)
+    edges = np.arange(count + 1) + np.rint(np.linspace(0, 1, count + 1) ** 2.5 * (depth - count))
+    starts = edges[:-1].astype(np.int64)
+    luck = np.random.default_rng(seed % 2**64).integers(1 << 20, size=items.shape)
+    key = (((gain > 0) << 20) + luck) * depth + np.arange(depth)
+    chosen = np.take_along_axis(items, np.maximum.reduceat(key, starts, axis=1) % depth, axis=1)
+    offset = np.where(chosen == UNKNOWN, -np.inf, np.log(np.diff(edges)))
+    return chosen, np.add.reduceat(gain, starts, axis=1).astype("f4"), offset.astype("f4")
 
 
 @dataclass(frozen=True, eq=False)

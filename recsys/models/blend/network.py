@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from recsys.compute.parallel import map_jobs
-from recsys.core.arrays import Bools, Floats
+from recsys.core.arrays import Floats
 from recsys.core.storage import Stored
 
 _NETWORKS = 4
@@ -33,24 +33,24 @@ class Examples:
     """Users x features x candidates."""
     gain: Floats
     """Users x candidates: what it is worth to put each first."""
-    real: Bools
-    """Users x candidates: False for padding."""
+    offset: Floats
+    """Users x candidates: the log of how many each stands for, so minus infinity for padding."""
 
     @classmethod
     def joined(cls, parts: Sequence[Examples], names: Sequence[str]) -> Examples:
         """With the named features, which every part has."""
-        gain, real = (
-            np.concatenate([getattr(part, field) for part in parts]) for field in ("gain", "real")
+        gain, offset = (
+            np.concatenate([getattr(part, field) for part in parts]) for field in ("gain", "offset")
         )
         features, start = np.empty((len(gain), len(names), gain.shape[1]), np.float32), 0
         for part in parts:
             columns, stop = [part.names.index(name) for name in names], start + len(part.gain)
             np.take(part.features, columns, 1, features[start:stop], "clip")
             start = stop
-        return cls(tuple(names), features, gain / gain.sum(axis=1).mean(), real)
+        return cls(tuple(names), features, gain / gain.sum(axis=1).mean(), offset)
 
     def take(self, users: slice) -> Examples:
-        return Examples(self.names, self.features[users], self.gain[users], self.real[users])
+        return Examples(self.names, self.features[users], self.gain[users], self.offset[users])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Reranker(Stored):
 
     def losses(self, examples: Examples) -> Floats:
         """What learning lowers, for each user."""
-        score = np.where(examples.real, self.widened(examples.names)(examples.features), -1e9)
+        score = self.widened(examples.names)(examples.features) + np.maximum(examples.offset, -1e9)
         return -(examples.gain * log_softmax(score, axis=1)).sum(axis=1)
 
     def __call__(self, features: Floats) -> Floats:
@@ -168,9 +168,7 @@ def gradient(network: Reranker, examples: Examples, users: np.ndarray) -> tuple[
     """Of these users' mean of -sum(gain x log softmax(score)), for each of the network's parts."""
     features, gain = examples.features[users], examples.gain[users]
     units = network.units(features)
-    score = np.where(
-        examples.real[users], network.linear @ features + network.output @ units, -np.inf
-    )
+    score = network.linear @ features + network.output @ units + examples.offset[users]
     chance = np.exp(score - score.max(axis=1, keepdims=True))
     chance *= (gain.sum(axis=1) / chance.sum(axis=1))[:, None]
     error = (chance - gain) / len(users)
