@@ -9,19 +9,26 @@ P less a low-rank part. It is kept only at each item's strongest entries of P, a
 items x items. A user's score for j adds up the links from their items: a new one needs no training.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from pydantic import Field
+from scipy import sparse
 
 from recsys.compute.spectrum import leading_eigenpairs
-from recsys.core.arrays import Floats
+from recsys.core.arrays import UNKNOWN, Codes, Floats
+from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.models.base import Context, Range, RankerSettings, SearchSpace
 from recsys.models.common.links import LinkScorer, allowances, link_bytes, links_through_users
 from recsys.models.common.weights import damped_by_item_size, padded_item_sizes, strengths
 from recsys.scoring.dense import ItemVectors
+from recsys.scoring.sparse import SparseScores
 
 _REACH = 500
 _MOST_FACTORS = 160
+_STEPPING_STONES = 30
 
 
 class GraphFilter(RankerSettings):
@@ -45,18 +52,22 @@ class GraphFilter(RankerSettings):
     recency: float = Field(0.3, ge=0, le=3)
     """How much more a user's newer rows count; 0 counts all alike."""
 
-    def fit(self, data: Interactions, context: Context) -> LinkScorer:
+    def fit(self, data: Interactions, context: Context) -> "GraphScorer":
         say = data.user_sizes.astype(np.float32) ** -self.activity
-        leaving, arriving = damped_by_item_size(data, self.alpha, self.beta)
-        arriving *= say[data.user]
-        any_distance, keep = np.ones(2 * _REACH + 1, np.float32), allowances(data, self.neighbours)
-        links = links_through_users(data, leaving, arriving, any_distance, keep)
-        del leaving, arriving
+        links = self._first_order(data, say)
+        entries = strengths(data)
+        size = padded_item_sizes(data, entries)
+        entries *= np.sqrt((say * _share_within_reach(data))[data.user] / size[data.item])
+        values, tastes = leading_eigenpairs(data.matrix(entries), self._factors(data), context.seed)
+        del entries
 
-        sources, targets = self._excess(data, say * _share_within_reach(data), context.seed)
+        last = values[-1:]
+        excess = values * (values - last) / (values + self.regularization * last)
+        as_source, as_target = (size[:, None] ** (0.5 - one) for one in (self.alpha, self.beta))
+        low_rank = ItemVectors(tastes * as_target).scores(tastes * as_source * excess)
         source = np.repeat(np.arange(data.n_items, dtype=np.int32), np.diff(links.indptr))
-        links.data -= ItemVectors(targets).scores(sources).at(source, links.indices)
-        return LinkScorer(links, self.recency)
+        links.data -= low_rank.at(source, links.indices)
+        return GraphScorer(links, self.recency, tastes, as_source[:, 0])
 
     def search_space(self, data: Interactions) -> SearchSpace:
         space: SearchSpace = {
@@ -70,23 +81,47 @@ class GraphFilter(RankerSettings):
         vectors = 12 * (self._factors(data) + 16) * data.n_items + 256 * data.n_users
         return link_bytes(data, self.neighbours) + vectors
 
-    def _excess(self, data: Interactions, say: Floats, seed: int) -> tuple[Floats, Floats]:
-        """A vector for each item as a source and as a target. Their products are what f removes."""
-        entries = strengths(data)
-        size = padded_item_sizes(data, entries)
-        entries *= np.sqrt(say[data.user] / size[data.item])
-        values, vectors = leading_eigenpairs(data.matrix(entries), self._factors(data), seed)
-        last = values[-1:]
-        penalty = self.regularization * last
-        excess = values * (values - last) / (values + penalty)
-        sources = vectors * excess * size[:, None] ** (0.5 - self.alpha)
-        vectors *= size[:, None] ** (0.5 - self.beta)
-        return sources, vectors
+    def _first_order(self, data: Interactions, say: Floats) -> sparse.csr_array:
+        leaving, arriving = damped_by_item_size(data, self.alpha, self.beta)
+        arriving *= say[data.user]
+        any_distance, keep = np.ones(2 * _REACH + 1, np.float32), allowances(data, self.neighbours)
+        return links_through_users(data, leaving, arriving, any_distance, keep)
 
     def _factors(self, data: Interactions) -> int:
         # Two rows taken at random have the same item once in `variety` times.
         variety = len(data) ** 2 / np.square(data.item_sizes, dtype=np.float64).sum()
         return self.factors or int(min(variety**0.6 / 2 + 1, _MOST_FACTORS))
+
+
+@dataclass(frozen=True, eq=False)
+class GraphScorer(LinkScorer):
+    tag = "graph-filter"
+
+    tastes: Floats
+    """Items x factors: the leading eigenvectors of P."""
+    damping: Floats
+    """What each item counts for in a history."""
+
+    def aspects(self, history: History, user: Codes, item: Codes) -> dict[str, Floats]:
+        """What the sum of links hides. Each tells little alone, but together they add much."""
+        linked = self.scores(history)
+        best = linked.top(_STEPPING_STONES, history, np.ones(history.n_items, bool))
+        stones = sparse.csr_array(
+            (best.score[best.item != UNKNOWN], best.pairs()), linked.weights.shape
+        )
+        own = history.matrix(linked.weights.data * self.damping[history.item])
+        direction = linked.weights @ self._items.directions
+        direction /= np.maximum(np.linalg.norm(direction, axis=1, keepdims=True), 1e-9)
+        return {
+            "strongest link": linked.largest_terms(user, item),
+            "second step": SparseScores(stones, self.links).at(user, item),
+            "taste": self._items.scores(own @ self.tastes).at(user, item),
+            "direction": self._items.unit.scores(direction).at(user, item),
+        }
+
+    @cached_property
+    def _items(self) -> ItemVectors:
+        return ItemVectors(self.tastes)
 
 
 def _share_within_reach(data: Interactions) -> Floats:

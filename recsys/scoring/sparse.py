@@ -48,24 +48,31 @@ class SparseScores:
         return lists
 
     def at(self, user: Codes, item: Codes) -> Floats:
-        scores = np.empty(len(user), np.float32)
-        starts = np.searchsorted(user, np.arange(self.weights.shape[0] + 1, dtype=user.dtype))
+        return self._of_pairs(user, item, only_largest=False)
 
-        def add_up(start: int, stop: int) -> None:
-            pairs = starts[start : stop + 1], item
-            _sums(*self._own(start), *self._links, self.links.shape[1], *pairs, scores)
-
-        self._each_chunk(add_up)
-        return scores
+    def largest_terms(self, user: Codes, item: Codes) -> Floats:
+        """For each of these pairs, the most that one of the user's items adds to its sum."""
+        return self._of_pairs(user, item, only_largest=True)
 
     def because(self, history: History, items: Codes) -> Codes:
         reasons = np.full_like(items, UNKNOWN)
 
         def find(start: int, stop: int) -> None:
-            _largest_terms(*self._own(start), *self._links, items[start:stop], reasons[start:stop])
+            _reasons(*self._own(start), *self._links, items[start:stop], reasons[start:stop])
 
         self._each_chunk(find)
         return reasons
+
+    def _of_pairs(self, user: Codes, item: Codes, only_largest: bool) -> Floats:
+        scores = np.empty(len(user), np.float32)
+        starts = np.searchsorted(user, np.arange(self.weights.shape[0] + 1, dtype=user.dtype))
+
+        def add_up(start: int, stop: int) -> None:
+            pairs = starts[start : stop + 1], item, only_largest
+            _sums(*self._own(start), *self._links, self.links.shape[1], *pairs, scores)
+
+        self._each_chunk(add_up)
+        return scores
 
     def _each_chunk(self, function: Callable[[int, int], None]) -> None:
         # A chunk sets up a table as long as the catalogue, so a long catalogue needs long chunks.
@@ -102,6 +109,7 @@ def _sums(
     n_items: int,
     pair_starts: Longs,
     item: Codes,
+    only_largest: bool,
     out: Floats,
 ) -> None:
     total = np.zeros(n_items, np.float32)
@@ -115,13 +123,14 @@ def _sums(
             if weight[row] != 0:
                 first, stop, share = link_indptr[own[row]], link_indptr[own[row] + 1], weight[row]
                 for link in range(np.uint32(first), np.uint32(stop)):
-                    total[np.uint32(target[link])] += share * strength[link]
+                    to, term = np.uint32(target[link]), share * strength[link]
+                    total[to] = max(total[to], term) if only_largest else total[to] + term
         for pair in range(pair_starts[user], pair_starts[user + 1]):
             out[pair] = total[item[pair]]
 
 
 @kernel
-def _largest_terms(
+def _reasons(
     indptr: Longs,
     own: Codes,
     weight: Floats,

@@ -197,6 +197,24 @@ def test_the_graph_filter_equals_its_equation():
     np.testing.assert_allclose(table(model, data.history()), rows @ links, atol=1e-4)
 
 
+def test_the_graph_filters_aspects_equal_their_definitions():
+    scorer = fitted("graph-filter").scorer
+    history = WORLD.ratings.history(np.array([7, UNKNOWN, 20], np.int32))
+    user, item = np.indices((3, 200), np.int32).reshape(2, -1)
+    own, links = history.matrix(history_weights(history, 0.3)).toarray(), scorer.links.toarray()
+    unseen = np.maximum(own @ links, 0) * (history.matrix().toarray() == 0)
+    unit = scorer.tastes / np.linalg.norm(scorer.tastes, axis=1, keepdims=True)
+    lengths = np.linalg.norm(own @ unit, axis=1, keepdims=True)
+    expected = {
+        "strongest link": (own[:, :, None] * links).max(axis=1),
+        "second step": (unseen * (unseen >= np.sort(unseen)[:, [-30]])) @ links,
+        "taste": own * scorer.damping @ scorer.tastes @ scorer.tastes.T,
+        "direction": own @ unit @ unit.T / np.maximum(lengths, 1e-9),
+    }
+    for name, found in scorer.aspects(history, user, item).items():
+        np.testing.assert_allclose(found, expected[name].ravel(), atol=1e-5, err_msg=name)
+
+
 def test_sequence_offers_what_came_next_and_not_what_came_before():
     series = [(f"u{n}", item, None, time) for n in range(9) for time, item in enumerate("abcde")]
     data = interactions(*series, ("z", "c", None, 1))
