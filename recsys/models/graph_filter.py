@@ -64,7 +64,8 @@ class GraphFilter(RankerSettings):
         last = values[-1:]
         excess = values * (values - last) / (values + self.regularization * last)
         as_source, as_target = (size[:, None] ** (0.5 - one) for one in (self.alpha, self.beta))
-        low_rank = ItemVectors(tastes * as_target).scores(tastes * as_source * excess)
+        sources = np.asarray(tastes * as_source * excess, np.float32)
+        low_rank = ItemVectors(tastes * as_target).scores(sources)
         source = np.repeat(np.arange(data.n_items, dtype=np.int32), np.diff(links.indptr))
         links.data -= low_rank.at(source, links.indices)
         return GraphScorer(links, self.recency, tastes, as_source[:, 0])
