@@ -20,7 +20,7 @@ from recsys.errors import SettingsError
 from recsys.evaluation.settings import ComparisonSettings
 from recsys.publishing.destinations import Destination
 from recsys.publishing.recorded import SOURCE_FIELDS, recorded_settings, require_own_destinations
-from recsys.publishing.settings import PublishSettings
+from recsys.publishing.settings import NightSettings, PublishSettings
 from recsys.publishing.workspace import DEFAULT_WORKSPACE, Workspace
 from recsys.reading.settings import InputSettings
 from recsys.reading.sorting import sorted_by_content
@@ -123,6 +123,8 @@ class Settings(ComparisonSettings):
     """Further lists by name, such as one for an e-mail. Adding or changing one retrains nothing."""
     experiment: ExperimentSettings = ExperimentSettings()
     """A control group, to measure what the lists cause."""
+    night: NightSettings = NightSettings()
+    """When a run compares all the models again, in place of continuing the last winners."""
     publish: PublishSettings = PublishSettings()
     """When a release is held back, and how many are kept."""
     destinations: list[Destination] = Field(default_factory=list)
@@ -199,6 +201,12 @@ class Settings(ComparisonSettings):
         """What a release records, as JSON. A URL's query may be a token, so it is left out."""
         shown: dict[str, Any] = without_tokens(self.model_dump(mode="json", exclude=_OPERATIONAL))
         return shown
+
+    def for_comparison(self) -> dict[str, Any]:
+        """Those that have a say in which models win and how they are set, as JSON."""
+        names = {*ComparisonSettings.model_fields, "input", "engine", "memory_gb"} - {"rules"}
+        others = {"allow_repeats": self.rules.allow_repeats, "user_info": bool(self.user_info)}
+        return self.model_dump(mode="json", include=names) | others
 
     def list_rules(self, name: str | None = None) -> RuleSettings:
         """The rules that name no file, of the main list or of a named one."""

@@ -171,16 +171,21 @@ def assign_parts(
     return parts
 
 
-def draws(data: Interactions, seed: int) -> Hashes:
-    """A random number for each event, whatever their order. An order's events share one."""
+def event_hashes(data: Interactions, seed: int) -> Hashes:
+    """Of each event's user and item and, where a pair may happen again, its time."""
     hashes = pair_hashes(data.users, data.items, data.user, data.item, seed)
     if data.log is None:
         return hashes
     time = data.unmerged.time
     nth = np.arange(len(time)) - data.per_event(np.cumsum(data.log.size) - data.log.size)
     apart = np.where(time == NO_TIME, nth, time).view(np.uint64)
-    hashes = data.per_event(hashes) * (2 * apart + 1)
-    if (order := orders(data)) is None:
+    return data.per_event(hashes) * (2 * apart + 1)
+
+
+def draws(data: Interactions, seed: int) -> Hashes:
+    """A random number for each event, whatever their order. An order's events share one."""
+    hashes = event_hashes(data, seed)
+    if data.log is None or (order := orders(data)) is None:
         return hashes
     sums = np.zeros_like(hashes)
     np.add.at(sums, order, hashes)

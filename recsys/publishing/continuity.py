@@ -64,6 +64,16 @@ def repeats(new: Sketch, suspect: Sketch, sound: Sketch) -> bool:
     return bool(2 * np.count_nonzero(~_differ(rows[is_there], as_they_are)) > len(rows))
 
 
+def share_changed(new: Sketch, old: Sketch) -> float:
+    """Of the rows, those that are new or altered, or else those that are gone, if more."""
+
+    def lacking(one: Sample, other: Sample) -> float:
+        rows, is_there, as_they_are = compared(one, other)
+        return 1 - np.count_nonzero(~_differ(rows[is_there], as_they_are)) / max(len(rows), 1)
+
+    return float(max(lacking(new.rows, old.rows), lacking(old.rows, new.rows)))
+
+
 def _shrinkage(
     new: Sketch, old: Sketch, peak: Mapping[str, int], settings: PublishSettings
 ) -> Iterator[str]:

@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import hypot
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +15,8 @@ from recsys.core import storage
 from recsys.core.arrays import UNKNOWN
 from recsys.data import files
 from recsys.data.dataset import RATINGS
-from recsys.evaluation.evaluate import CHOICE_METRIC
-from recsys.evaluation.gain import FEWEST_USERS
-from recsys.evaluation.leaderboard import Figure
-from recsys.evaluation.measure import Z_95
 from recsys.publishing.continuity import breaks, repeats, wrong_dates
+from recsys.publishing.decline import METRICS, declined, quality_of
 from recsys.publishing.manifest import Findings, Manifest
 from recsys.publishing.release import first_items
 from recsys.publishing.settings import PublishSettings
@@ -34,10 +30,6 @@ from recsys.sources.fetch import DEMOS
 
 LEAST_STOCK_LEFT = 0.1
 
-# In standard errors. At two, one sound night in forty would be held by chance.
-_BEYOND_NOISE = 3
-# With very many users, a drop can be certain and still too small to matter.
-_LEAST_DROP = {CHOICE_METRIC: 0.05, "rmse": 0.02}
 _DECLINE, _MOVED = "quality dropped", "the lists keep"
 _USERS_COMPARED, _PLACES_COMPARED, _FEWEST_COMPARED, _LEAST_KEPT = 200, 10, 200, 0.1
 _FORCE = "Mend the input or, if it is as it should be, run again with --force."
@@ -177,19 +169,9 @@ def _emptied_stock(new: Findings, current: Manifest, settings: PublishSettings) 
 
 
 def _decline(new: Findings, current: Manifest) -> Iterator[str]:
-    for role, metric, sign in (("ranker", CHOICE_METRIC, 1), ("rating_model", "rmse", -1)):
-        now, before = (
-            run.figure(getattr(run, role), "validation", metric) for run in (new, current)
+    now, before = quality_of(new), quality_of(current)
+    for role in declined(now, before):
+        yield (
+            f"{_DECLINE}: validation {METRICS[role]} went from {before[role].value:.4f} "
+            f"({getattr(current, role)}) to {now[role].value:.4f} ({getattr(new, role)})"
         )
-        if now and before and _worse(now, before, sign, _LEAST_DROP[metric]):
-            yield (
-                f"{_DECLINE}: validation {metric} went from {before.value:.4f} "
-                f"({getattr(current, role)}) to {now.value:.4f} ({getattr(new, role)})"
-            )
-
-
-def _worse(now: Figure, before: Figure, sign: int, least: float) -> bool:
-    if min(now.users, before.users) < FEWEST_USERS:
-        return False  # a few users give no standard error to go by
-    noise = hypot(now.high - now.value, before.high - before.value) / Z_95
-    return sign * (before.value - now.value) > max(_BEYOND_NOISE * noise, least * before.value)

@@ -11,6 +11,7 @@ from recsys.evaluation.evaluate import CHOICE_METRIC
 from recsys.evaluation.leaderboard import Selection
 from recsys.evaluation.served import Served
 from recsys.publishing.experiment import ExperimentState
+from recsys.publishing.lineage import Lineage
 from recsys.publishing.release import FORMAT_VERSION
 from recsys.reading.summary import ReadSummary
 from recsys.serving.reach import Reach
@@ -35,6 +36,8 @@ class Comparison(Selection):
     bought_together: CompanionMetrics | None = None
     served: Served | None = None
     """The ranker under the rules. Format 1 did not measure it."""
+    lineage: Lineage | None = None
+    """Whether the models were compared or continued. Older releases always compared them."""
 
     def standings(self) -> list[dict[str, str]]:
         """The leaderboard in brief and as text, best lists first."""

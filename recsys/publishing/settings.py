@@ -1,4 +1,4 @@
-"""The `[publish]` table."""
+"""The `[publish]` and `[night]` tables."""
 
 from pydantic import Field
 
@@ -18,3 +18,12 @@ class PublishSettings(Section):
     """Hold a release if the newest rating is older than this."""
     keep_releases: int = Field(5, ge=1)
     """Keep this many full releases and as many refreshes, besides the current release."""
+
+
+class NightSettings(Section):
+    """When a run compares all the models again, in place of continuing the last winners."""
+
+    compare_after: int = Field(30, ge=0)
+    """Compare again after this many runs that continued. With 0, every run compares."""
+    max_change: float = Field(0.2, gt=0)
+    """Compare again once over this share of the ratings are new, altered or gone."""
