@@ -30,7 +30,7 @@ def read_settings(config: str) -> dict[str, Any]:
 
 
 def tidy_form(form: dict[str, Any]) -> dict[str, Any]:
-    """A short form: `force` and the everyday settings, titled by their keys in the TOML file.
+    """A short form: the switches and the everyday settings, titled by their keys in the TOML file.
 
     With every setting it would be a dozen screens tall. The others pass through it unchanged, and
     its JSON tab edits them.
@@ -44,7 +44,8 @@ def tidy_form(form: dict[str, Any]) -> dict[str, Any]:
     settings["patternProperties"] = {
         f"^{key}$": field for key, field in fields.items() if key not in _IN_THE_FORM
     }
-    form["properties"] = _in_order(form["properties"], ["force", "settings"])
+    switches = [key for key in form["properties"] if key != "settings"]
+    form["properties"] = _in_order(form["properties"], [*switches, "settings"])
     form["properties"]["settings"]["description"] = "The JSON tab has all the other settings."
     return form
 

@@ -120,6 +120,7 @@ def _data_summary(release: Release) -> Rows:
     newest = manifest.input.newest
     facts = [
         ("release", f"{release.id} ({manifest.kind})"),
+        ("models", manifest.kind == "full" and manifest.lineage and manifest.lineage.sentence()),
         ("rows", rows_read.format(**dict(manifest.reading))),
         ("input", sizes.format(**dict(manifest.input))),
         ("compared on", sizes.format(**manifest.downsized)),

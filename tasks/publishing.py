@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +14,7 @@ from recsys.errors import RecsysError, TransientError
 from recsys.evaluation.served import Served
 from recsys.publishing import publish as releases
 from recsys.publishing.destinations import Destination
+from recsys.publishing.lineage import Lineage
 from recsys.publishing.manifest import Comparison, Findings
 from recsys.publishing.release import CURVES, LEADERBOARD, TRIALS, Release
 from recsys.publishing.sketch import SKETCH
@@ -21,8 +22,9 @@ from recsys.settings import Settings
 from tasks.cache import digest
 from tasks.engine import Engine, ServingFiles
 from tasks.maintenance import Maintenance
+from tasks.night import Measured
 from tasks.reading import Data, Inputs
-from tasks.references import Folder
+from tasks.references import File, Folder
 from tasks.run import StageRecord, current_run
 from tasks.secrets import prefect_secret
 from tasks.stage import step
@@ -44,6 +46,7 @@ class Outcome(BaseModel):
     metrics: dict = Field(repr=False)
     model_settings: dict = Field(repr=False)
     failures: dict[str, str]
+    lineage: Lineage | None = Field(None, repr=False)
     stages: list[StageRecord] = Field(repr=False)
 
 
@@ -55,19 +58,13 @@ class Evidence:
     training: Comparison
     tables: Path
     """The folder that holds the leaderboard, the curves and the trials."""
+    for_next_night: dict[str, File] = field(default_factory=dict)
 
     @classmethod
     def gathered(
-        cls,
-        selection: Folder,
-        served: Served,
-        core: Folder,
-        parts: Folder,
-        failures: dict[str, str],
-        notes: list[str],
-        settings: Settings,
+        cls, measured: Measured, served: Served, core: Folder, notes: list[str], settings: Settings
     ) -> "Evidence":
-        found = selection[SUMMARY].read_json()
+        found = measured.selection[SUMMARY].read_json()
         if "ndcg" not in found["metrics"]["popular"]["validation"]:
             notes = [*notes, "Too little could be held out to compare lists, so the simplest won."]
         counts_repeats = found["gain_over_most_bought"] is not None
@@ -76,12 +73,13 @@ class Evidence:
             served=served,
             k=settings.evaluation.k,
             downsized=core[SUMMARY].read_json(),
-            split=parts[SUMMARY].read_json(),
-            failures=failures,
+            split=measured.models.setup.split[SUMMARY].read_json(),
+            failures=measured.models.failures,
+            lineage=measured.lineage,
             notes=notes,
             basis=digest(settings.input, settings.split, settings.evaluation, counts_repeats),
         )
-        return cls("full", training, selection.path)
+        return cls("full", training, measured.selection.path, measured.for_next_night(settings))
 
     @classmethod
     def carried_from(cls, release: Release) -> "Evidence":
@@ -101,6 +99,7 @@ def publish(
 ) -> tuple[Release, bool]:
     """Pass the gate, and swap the new release in."""
     made = served.files() | {name: file for name, file in lists.files.items() if name != SUMMARY}
+    lineage = evidence.training.lineage
     findings = Findings(
         **dict(evidence.training),
         kind=evidence.kind,
@@ -112,9 +111,10 @@ def publish(
         input=data.profile,
         reading=data.summary,
         reach=lists[SUMMARY].read_json(),
-        fingerprint=digest(made, settings.as_published()),
+        # A comparison is news even if it ends with the same models, as it restarts the count.
+        fingerprint=digest(made, settings.as_published(), lineage.nights if lineage else 0),
     )
-    files = {name: file.path for name, file in made.items()}
+    files = {name: file.path for name, file in (made | evidence.for_next_night).items()}
     files |= {name: evidence.tables / name for name in (LEADERBOARD, CURVES, TRIALS)}
     files[SKETCH] = data.folder[SKETCH].path
     run = current_run()

@@ -6,28 +6,23 @@ from pathlib import Path
 from recsys.core import storage
 from recsys.data.dataset import RATINGS
 from recsys.data.files import read_items
-from recsys.evaluation.leaderboard import Selection
 from recsys.evaluation.served import Rivals, Served
 from recsys.models.trained import Trained
 from recsys.serving.rules import Rules
 from recsys.settings import Settings
 from tasks.engine import Engine, Setup
+from tasks.night import Measured
 from tasks.reading import Data
-from tasks.references import File, Folder, write_json
+from tasks.references import File, write_json
 from tasks.run import current_run
 from tasks.stage import stage
-from tasks.training import MODEL, SUMMARY, ModelFiles
+from tasks.training import MODEL, SUMMARY
 
 
 def as_served(
-    selection: Folder,
-    compared: ModelFiles,
-    data: Data,
-    rules: File,
-    settings: Settings,
-    engine: Engine,
+    measured: Measured, data: Data, rules: File, settings: Settings, engine: Engine
 ) -> Served:
-    chosen = Selection.model_validate(selection[SUMMARY].read_json())
+    chosen, compared = measured.chosen, measured.models
     names = filter(None, (chosen.ranker, chosen.yardstick, chosen.rating_model))
     models = [compared.trained[name][MODEL] for name in names]
     setup, k = replace(compared.setup, data=data.whole), min(settings.evaluation.k, settings.top)

@@ -44,12 +44,18 @@ def run(
     ] = None,
     top: Top = None,
     seed: Annotated[int | None, Option(metavar="S", help="One seed gives one result.")] = None,
+    compare: Annotated[
+        bool, Option("--compare", help="Compare all models, in place of continuing the winners.")
+    ] = False,
     force: Force = False,
     as_json: Json = False,
     verbose: Verbose = False,
     workspace: WorkspaceFolder = None,
 ) -> None:
-    """Read ratings, compare models, and publish the winners' lists."""
+    """Read ratings, compare models, and publish the winners' lists.
+
+    Later runs continue those winners, until a comparison is due again.
+    """
     if not source and config is None and DEFAULT_CONFIG.is_file():
         config = DEFAULT_CONFIG
 
@@ -69,7 +75,15 @@ def run(
         both = {"min_ratings": min_ratings, "min_user_ratings": None, "min_item_ratings": None}
         return settings.replace(downsize=settings.downsize.replace(**both))
 
-    _start("pipeline", workspace_of(workspace, config), load, force, as_json, verbose)
+    _start(
+        "pipeline",
+        workspace_of(workspace, config),
+        load,
+        as_json,
+        verbose,
+        force=force,
+        compare=compare,
+    )
 
 
 def refresh(
@@ -95,7 +109,9 @@ def refresh(
         settings = Settings.recorded(workspace_of(workspace, None), **flags)
     else:
         settings = Settings.load(config, workspace=workspace, **flags)
-    _start("refresh", Workspace(settings.workspace), lambda: settings, force, as_json, verbose)
+    _start(
+        "refresh", Workspace(settings.workspace), lambda: settings, as_json, verbose, force=force
+    )
 
 
 COMMANDS = (run, refresh)
@@ -105,9 +121,9 @@ def _start(
     flow_name: str,
     workspace: Workspace,
     load: Callable[[], Settings],
-    force: bool,
     as_json: bool,
     verbose: bool,
+    **switches: bool,
 ) -> None:
     """The settings are loaded late, so that a temporary server starts during their imports."""
     from flows.connection import connected
@@ -121,7 +137,7 @@ def _start(
         gc.freeze()
         gc.set_threshold(1000)  # from here on, garbage may hold large arrays
         with narrating(verbose):
-            outcome = flow(settings, force)
+            outcome = flow(settings, **switches)
         if as_json:
             print(outcome.model_dump_json(indent=2))
         else:

@@ -24,6 +24,8 @@ def show_outcome(outcome: Outcome) -> None:
     say(_verdict(release))
     if manifest.kind == "refresh":
         say("This is a refresh, so nothing was trained or tested again.")
+    elif manifest.lineage:
+        say(manifest.lineage.sentence())
     say()
     say(" ".join(data.sentences()))
     if manifest.kind == "full" and core["ratings"] < data.ratings:

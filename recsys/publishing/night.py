@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from recsys.data.profile import Profile
-from recsys.evaluation.leaderboard import Selection
+from recsys.evaluation.leaderboard import Figure, Selection
 from recsys.evaluation.plan import YARDSTICKS, RunPlan, Search
 from recsys.publishing.continuity import share_changed
 from recsys.publishing.decline import declined, quality_of
@@ -30,7 +30,8 @@ class Last:
     """The release that a run may start from."""
 
     id: str
-    found: Comparison
+    lineage: Lineage
+    quality: dict[str, Figure]
     sketch: Sketch
 
 
@@ -50,8 +51,7 @@ class Tonight:
 
     def after(self, last: Last, settings: NightSettings) -> Lineage:
         """Continue, unless there is a reason to compare."""
-        if (before := last.found.lineage) is None:
-            return self.compared("version")
+        before = last.lineage
         for name, value in self.conditions:
             if getattr(before.conditions, name) != value:
                 return self.compared(name)  # type: ignore[arg-type]
@@ -68,7 +68,7 @@ class Tonight:
             compared_in=before.compared_in or last.id,
             nights=before.nights + 1,
             changed=round(changed, 6),
-            quality=before.quality or quality_of(last.found),
+            quality=before.quality or last.quality,
             conditions=self.conditions,
             ratings=self.ratings,
         )
@@ -78,14 +78,14 @@ class Tonight:
         release = _last_trained(store)
         if release is None:
             return self.compared("unusable" if store.releases() else "first")
-        lineage = release.manifest.lineage
-        if lineage and lineage.ratings == self.ratings:
+        if (lineage := release.manifest.lineage) is None:
+            return self.compared("version")
+        if lineage.ratings == self.ratings:
             # The same night again, which starts where it did before.
             release = _if_usable(store.find(lineage.continues)) or release
-        if not release.manifest.lineage:  # it may be too old to have a sketch
-            return self.compared("version")
-        sketch = Sketch.read(release.folder / SKETCH)
-        return self.after(Last(release.id, release.manifest, sketch), settings)
+        found, sketch = release.manifest, Sketch.read(release.folder / SKETCH)
+        assert found.lineage
+        return self.after(Last(release.id, found.lineage, quality_of(found), sketch), settings)
 
 
 def kind_of_data(profile: Profile, plan: RunPlan, split_method: str) -> object:

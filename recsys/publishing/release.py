@@ -24,6 +24,8 @@ FORMAT_VERSION = 2
 RECOMMENDATIONS = "recommendations.parquet"
 LEADERBOARD, CURVES, TRIALS = "leaderboard.parquet", "curves.parquet", "trials.parquet"
 OUTCOMES = "outcomes.parquet"
+MEASURING = "measuring/"
+"""The winners as they were fitted without the held-out rows, for the next run to continue."""
 MANIFEST, REPORT = "manifest.json", "report.html"
 
 

@@ -132,11 +132,13 @@ class ReleaseStore:
         return chosen
 
     def prune(self, kind: str, keep: int) -> None:
-        """Of one kind, keep the newest `keep`, the current release and the one that it restocks."""
+        """Of one kind, keep the newest `keep`, the current release and those that it stems from."""
         alike = [one for one in self.releases() if one.kind in (kind, "damaged")]
         current = self.require_current()
+        lineage = current.has_manifest() and current.record.get("lineage")
+        start = self.find(lineage["continues"]) if lineage else None  # a rerun needs it
         for release in alike[:-keep]:
-            if release not in (current, self.original(current)):
+            if release not in (current, self.original(current), start):
                 remove(release.folder)
 
     def remove_unfinished(self) -> None:
