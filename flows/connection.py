@@ -18,15 +18,16 @@ is_connected = ContextVar("is_connected", default=False)
 
 
 @contextmanager
-def connected(workspace: Workspace) -> Iterator[None]:
+def connected(workspace: Workspace) -> Iterator[bool]:
     """Flows called inside report to the user's own server, if Prefect's settings name one.
 
     Otherwise they report to this workspace's, if it is up, or to a temporary one that keeps the
     same history. That one starts in the background, so enter this before any slow import.
+    Yields whether it is such a one.
     """
     if _user_has_a_server():
         with _explaining_failures("Check PREFECT_API_URL and its password or key, or unset it."):
-            yield
+            yield False
         return
     home = Home.of(workspace)
     with ExitStack() as stack:
@@ -38,7 +39,7 @@ def connected(workspace: Workspace) -> Iterator[None]:
             port = stack.enter_context(_temporary_server(home, password))
         stack.enter_context(_prefect_settings(home.client_environment(port, password)))
         stack.callback(is_connected.reset, is_connected.set(True))
-        yield
+        yield not served
 
 
 def _user_has_a_server() -> bool:

@@ -129,11 +129,14 @@ def _start(
     from flows.connection import connected
 
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    with connected(workspace):
+    with connected(workspace) as is_starting:
         settings = load()
         flow = getattr(import_module(f"flows.{flow_name}"), flow_name)
         from flows.cli.summary import show_outcome
+        from tasks.warming import warm_up
 
+        if is_starting:  # Prefect's server takes about twice as long as those imports
+            warm_up()
         gc.freeze()
         gc.set_threshold(1000)  # from here on, garbage may hold large arrays
         with narrating(verbose):
