@@ -135,8 +135,7 @@ class Engine:
         """Write each row's side. Returns the method, and each side's size."""
         kept = storage.load(core.path, Core)
         made = hold_out(load_dataset(ratings).ratings, kept, how, dropped, seed)
-        pq.write_table(pa.table({"part": made.parts}), to)
-        return made.method, np.bincount(made.parts, minlength=3)
+        return made.method, write_sides(made, to)
 
     def tune_and_train(
         self, setup: Setup, given: ModelSettings, search: Search, earlier: Earlier
@@ -167,15 +166,17 @@ class Engine:
         core: File,
         take_back: bool,
         seed: int,
-        start: StartFiles | None,
+        start: Trained | None,
+        split: Folder | None,
     ) -> Trained:
-        earlier = storage.load(start.model.path, Trained) if start else None
-        unseen = _sides(start.split) != TRAIN if start and start.split else None
+        """`split` is given if `start` was fitted on its training part."""
+        unseen = read_sides(split[SIDES].path) != TRAIN if split else None
         kept = storage.load(core.path, Core)
-        return refit(settings, load_dataset(data), kept, take_back, seed, earlier, unseen)
+        return refit(settings, load_dataset(data), kept, take_back, seed, start, unseen)
 
-    def fit_stand_in(self, role: str, ratings: Folder) -> Trained:
-        return train(model_settings(Models.STAND_INS[role]), load_dataset(ratings).ratings)
+    def fit_stand_in(self, role: str, ratings: Folder, start: Trained | None) -> Trained:
+        settings = start.for_night() if start else model_settings(Models.STAND_INS[role])
+        return train(settings, load_dataset(ratings).ratings, start=start)
 
     def write_tables(self, served: ServingFiles, top: int, folder: Path) -> Reach:
         loaded = {file.path: storage.load(file.path, Trained) for file in served.models.values()}
@@ -209,15 +210,21 @@ def load_dataset(folder: Folder) -> Dataset:
     return current_run().held("dataset", folder.path, lambda: Dataset.read(folder.path))
 
 
-def _sides(split: Folder) -> Parts:
-    sides: Parts = files.read_table(split[SIDES].path)["part"].to_numpy()
+def read_sides(path: Path) -> Parts:
+    sides: Parts = files.read_table(path)["part"].to_numpy()
     return sides
+
+
+def write_sides(split: Split, path: Path) -> Longs:
+    """Returns each side's size."""
+    pq.write_table(pa.table({"part": split.parts}), path)
+    return np.bincount(split.parts, minlength=3)
 
 
 def _experiment(setup: Setup) -> Experiment:
     def assemble() -> Experiment:
         dataset = load_dataset(setup.data)
-        split = Split(dataset.ratings, setup.method, _sides(setup.split))
+        split = Split(dataset.ratings, setup.method, read_sides(setup.split[SIDES].path))
         core = storage.load(setup.core.path, Core)
         return Experiment(dataset, core, split, setup.max_users, setup.seed, setup.allow_repeats)
 

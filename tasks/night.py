@@ -97,7 +97,7 @@ def _starts(
     last: Release, data: Data, parts: Folder, method: Method, settings: Settings
 ) -> tuple[Folder, dict[str, File], dict[str, File]]:
     """Tonight's split, and by model the measuring fits and the published ones to continue."""
-    winners = {role: last.record[role] for role in ("ranker", "rating_model") if last.record[role]}
+    winners = last.manifest.winners
     names = winners | Models.STAND_INS
     wanted = {f"{MEASURING}{name}.npz": MEASURING + name for name in winners.values()}
     wanted |= {Models.file_of(role): _PUBLISHED + name for role, name in names.items()}

@@ -9,34 +9,32 @@ from recsys.data.dataset import RATINGS, Dataset
 from recsys.data.files import read_interactions
 from recsys.evaluation.refit import on_the_most_that_fits
 from recsys.models.registry import model_class, model_settings
+from recsys.models.trained import Trained
 from recsys.publishing.release import Release
 from recsys.publishing.tables import TABLE_FILES
 from recsys.serving.fold_in import carry_over
 from recsys.serving.roles import Models, roles_needed, roles_played
 from recsys.settings import Settings
 from tasks.engine import Engine, ServingFiles, StartFiles, load_dataset
+from tasks.night import Measured
 from tasks.reading import Data
 from tasks.references import File, Folder, write_json
 from tasks.stage import stage
-from tasks.training import CORE, MODEL, SUMMARY, ModelFiles, data_for
+from tasks.training import CORE, MODEL, SUMMARY, data_for
 
 
 def refit_winners(
-    selection: Folder,
-    compared: ModelFiles,
-    data: Data,
-    core: Folder,
-    settings: Settings,
-    engine: Engine,
+    measured: Measured, data: Data, core: Folder, settings: Settings, engine: Engine
 ) -> dict[str, File]:
-    chosen = selection[SUMMARY].read_json()
-    winners = {role: chosen[role] for role in ("ranker", "rating_model") if chosen[role]}
+    compared, winners = measured.models, measured.chosen.winners
     was_downsized = core[SUMMARY].read_json()["ratings"] < data.profile.ratings
     fits, take_back = {}, settings.downsize.take_back and was_downsized
     for name in dict.fromkeys(winners.values()):
         tuned = compared.trained[name][SUMMARY].read_json()["refit"]
         start = None
-        if model_class(name).trains_once:
+        if name in measured.published:
+            tuned, start = {}, StartFiles(measured.published[name])
+        elif model_class(name).trains_once:
             start = StartFiles(compared.trained[name][MODEL], compared.setup.split)
         # Each try is a stage of its own, so that a run with more memory tries the whole again.
         fit = partial(refit, name, tuned, data_for(name, data), core, settings.seed, start, engine)
@@ -45,7 +43,8 @@ def refit_winners(
     played = fits[winners["ranker"]][SUMMARY].read_json()["roles"]
     for role in roles_needed(data.profile.activity):
         if role not in played:
-            models[role] = fit_stand_in(role, data.ratings, engine)[MODEL]
+            last = measured.published.get(Models.STAND_INS[role])
+            models[role] = fit_stand_in(role, data.ratings, last, engine)[MODEL]
     return models
 
 
@@ -61,17 +60,23 @@ def refit(
     engine: Engine,
     take_back: bool,
 ) -> None:
-    """Fit a winner on all the data."""
-    settings = model_settings(model, **tuned)
-    fitted = engine.refit(settings, data, core[CORE], take_back, seed, start)
+    """Fit a winner on all the data. With no `tuned` settings, bring `start` up to date."""
+    earlier = storage.load(start.model.path, Trained) if start else None
+    settings = earlier.for_night() if earlier and not tuned else model_settings(model, **tuned)
+    fitted = engine.refit(
+        settings, data, core[CORE], take_back, seed, earlier, start.split if start else None
+    )
     storage.save(fitted, output / MODEL)
     write_json(output / SUMMARY, {"roles": roles_played(fitted)})
 
 
 @stage("fit {role}")
-def fit_stand_in(output: Path, role: str, ratings: Folder, engine: Engine) -> None:
+def fit_stand_in(
+    output: Path, role: str, ratings: Folder, start: File | None, engine: Engine
+) -> None:
     """Fit a model for a table that the ranker cannot make."""
-    storage.save(engine.fit_stand_in(role, ratings), output / MODEL)
+    earlier = storage.load(start.path, Trained) if start else None
+    storage.save(engine.fit_stand_in(role, ratings, earlier), output / MODEL)
 
 
 def fold_into(release: Release, data: Data) -> tuple[Folder, dict[str, File]]:

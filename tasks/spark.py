@@ -26,7 +26,7 @@ from recsys.spark import dataset, holding, inspection, reading, serving, support
 from recsys.spark.cluster import Cluster
 from recsys.spark.experiment import SpreadExperiment
 from recsys.spark.parts import ItemCore, Parts, Totals
-from tasks.engine import SIDES, Described, Engine, ServingFiles, Setup, StartFiles
+from tasks.engine import SIDES, Described, Engine, ServingFiles, Setup
 from tasks.references import File, Folder
 from tasks.run import current_run
 
@@ -101,11 +101,12 @@ class SparkEngine(Engine):
         core: File,
         take_back: bool,
         seed: int,
-        start: StartFiles | None,
+        start: Trained | None,
+        split: Folder | None,
     ) -> Trained:
         return training.refit(settings, self.parts(data), _core(core), take_back, seed)
 
-    def fit_stand_in(self, role: str, ratings: Folder) -> Trained:
+    def fit_stand_in(self, role: str, ratings: Folder, start: Trained | None) -> Trained:
         return training.train(support.stand_in(role), self.parts(ratings), seed=0)
 
     def write_tables(self, served: ServingFiles, top: int, folder: Path) -> Reach:

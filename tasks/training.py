@@ -7,8 +7,9 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from recsys.core import storage
+from recsys.core.arrays import Longs
 from recsys.data.downsize import DownsizeSettings
-from recsys.data.split import SplitSettings
+from recsys.data.split import Method, SplitSettings
 from recsys.evaluation import leaderboard
 from recsys.evaluation.comparison import compare_models
 from recsys.evaluation.evaluate import Evaluation
@@ -59,13 +60,24 @@ def split(
 ) -> None:
     """Put each row in train, validation or test."""
     method, sizes = engine.split(ratings, core[CORE], how, dropped_users, seed, output / SIDES)
+    write_json(output / SUMMARY, split_summary(method, sizes))
+
+
+def split_summary(method: Method, sizes: Longs) -> dict[str, Any]:
     named = zip(("train", "validation", "test"), sizes.tolist(), strict=True)
-    write_json(output / SUMMARY, {"method": method} | dict(named))
+    return {"method": method} | dict(named)
 
 
 def train_and_evaluate(
-    plan: RunPlan, data: Data, core: Folder, parts: Folder, settings: Settings, engine: Engine
+    plan: RunPlan,
+    data: Data,
+    core: Folder,
+    parts: Folder,
+    settings: Settings,
+    engine: Engine,
+    starts: dict[str, File],
 ) -> ModelFiles:
+    """`starts` holds, by model, fits to continue that have seen none of the held-out rows."""
     judging, method = settings.evaluation, parts[SUMMARY].read_json()["method"]
     setup = Setup(
         data.ratings,
@@ -85,7 +97,7 @@ def train_and_evaluate(
     ) -> tuple[Folder, Folder]:
         own = replace(setup, data=data_for(name, data))
         fitted = {other: folders[0][MODEL] for other, folders in earlier.items()}
-        trained = train(name, fixed, own, search, fitted, None, engine)
+        trained = train(name, fixed, own, search, fitted, starts.get(name), engine)
         return trained, evaluate(name, trained[MODEL], setup, judging.k, engine)
 
     compared = compare_models(plan, weights, run)
@@ -122,10 +134,11 @@ def train(
     """Tune the model's open settings on validation data, and fit it with the best."""
     others = {name: storage.load(file.path, Trained) for name, file in fitted.items()}
     earlier = Earlier(others, storage.load(start.path, Trained) if start else None)
-    tuned = engine.tune_and_train(setup, model_settings(model, **given), search, earlier)
+    settings = earlier.start.for_night() if earlier.start else model_settings(model, **given)
+    tuned = engine.tune_and_train(setup, settings, search, earlier)
     storage.save(tuned.model, output / MODEL)
     summary = {
-        "settings": tuned.model.settings,
+        "settings": given if start else tuned.model.settings,  # not those of one short fit
         "refit": tuned.model.settings.for_refit(tuned.model.scorer),
         "curve": tuned.model.curve,
         "trials": tuned.trials,

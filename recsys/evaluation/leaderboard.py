@@ -68,6 +68,12 @@ class Selection(BaseModel):
     def gain(self) -> Figure | None:
         return self.gain_over_most_bought or self.gain_over_popular
 
+    @property
+    def winners(self) -> dict[str, str]:
+        """By role."""
+        roles = {"ranker": self.ranker, "rating_model": self.rating_model}
+        return {role: name for role, name in roles.items() if name}
+
     def won_by(self, model: str) -> str:
         roles = {"lists": self.ranker, "ratings": self.rating_model}
         return ", ".join(role for role, winner in roles.items() if winner == model)

@@ -41,6 +41,10 @@ class Trained(Stored):
     def name(self) -> str:
         return self.settings.name
 
+    def for_night(self) -> ModelSettings:
+        """The settings with which to continue it."""
+        return self.settings.for_night(self.scorer)
+
     def scores(self, history: History) -> Scores:
         own = history.remembered(self, lambda: self.scorer.scores(self.own_history(history)))
         return RecodedScores(own, self.items, self.item_code, self._reasons)
