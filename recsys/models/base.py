@@ -116,6 +116,10 @@ class ModelSettings(Section, Stored):
         """The settings to bring `fitted`, which these made, up to date with a few more rows."""
         return self
 
+    def shortened(self) -> Self:
+        """For a model that does not continue: settings for a quicker fit that is nearly as good."""
+        return self
+
     @property
     def builds_on(self) -> tuple[str, ...]:
         """The names of the models that it can use as they are, in `Context.fitted`."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from recsys.data.profile import Profile
 from recsys.evaluation.leaderboard import Figure, Selection
 from recsys.evaluation.plan import YARDSTICKS, RunPlan, Search
+from recsys.models.registry import model_settings
 from recsys.publishing.continuity import share_changed
 from recsys.publishing.decline import declined, quality_of
 from recsys.publishing.lineage import Conditions, Lineage, Reason
@@ -98,10 +99,11 @@ def kind_of_data(profile: Profile, plan: RunPlan, split_method: str) -> object:
 def winners_alone(plan: RunPlan, last: Comparison) -> RunPlan:
     """The winners and their yardsticks, with the settings that tuning found and no search."""
     names = [name for name in plan.searches if last.won_by(name) or name in YARDSTICKS]
+    tuned = {name: model_settings(name, **last.model_settings[name]) for name in names}
     return replace(
         plan,
         searches=dict.fromkeys(names, Search()),
-        fixed={name: last.model_settings[name] for name in names},
+        fixed={name: one.shortened().model_dump(mode="json") for name, one in tuned.items()},
         rankers=[last.ranker],
         rating_models=[last.rating_model] if last.rating_model else [],
         weights={},

@@ -37,10 +37,10 @@ class Shop:
         usual = {"source": self.ratings, "items": self.items, "workspace": self.workspace}
         return Settings(**usual | {"models": "ease,matfac-als", "effort": "quick"} | changes)
 
-    def run(self, force=False, **changes):
+    def run(self, force=False, compare=False, **changes):
         from flows.pipeline import pipeline
 
-        return pipeline(self.settings(**changes), force)
+        return pipeline(self.settings(**changes), force, compare)
 
     def refresh(self, force=False, **changes):
         from flows.refresh import refresh

@@ -120,7 +120,9 @@ class Blend(RankerSettings):
         """With no hold-outs, a blend that is continued keeps its re-ranker."""
         assert isinstance(fitted, BlendScorer)
         tuned = {
-            label: member.settings.for_night(member.scorer).model_dump(exclude_defaults=True)
+            label: (
+                member.for_night() if member.settings.trains_once else member.settings
+            ).model_dump(exclude_defaults=True)
             for label, member in fitted.members.models.items()
             if label == member.name
         }

@@ -17,7 +17,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -63,6 +63,8 @@ class FactorisationMachine(ModelSettings):
     """Gibbs sweeps in each chain, where more never overfit; by default 80 to 400, by size."""
     chains: int | None = Field(None, ge=1, le=64)
     """Independent chains to average; by default two on small data and one on large."""
+    brief: bool = False
+    """By default, one chain with a fifth of the sweeps. The night after a comparison sets it."""
     likelihood: Literal["auto", "regression", "probit"] = "auto"
     """Whether ratings are numbers or ordered levels; auto takes up to 32 values as levels."""
     drift: bool = True
@@ -114,11 +116,16 @@ class FactorisationMachine(ModelSettings):
         # With the bias, these lengths fill whole SIMD registers.
         factors = self.factors or (31 if dense else 15 if rows < 2_000_000 else 7)
         work = len(data) + _ROW_COST * rows
-        chains = self.chains or (2 if work < 600_000 else 1)
-        sweeps = min(max(480 * (work / 180_000) ** -0.6, 80), 800)
+        chains = self.chains or (2 if work < 600_000 and not self.brief else 1)
+        sweeps = min(max(480 * (work / 180_000) ** -0.6, 80), 800) / (5 if self.brief else 1)
         epochs = self.epochs or max(round(sweeps / chains), 80)
         rank = self.saved_factors or (2 * factors if rows > 200_000 else max(62, 2 * factors))
         return ResolvedSettings(factors, epochs, chains, rank)
+
+    def shortened(self) -> Self:
+        if self.epochs or self.chains:
+            return self
+        return self.replace(brief=True, samples=min(self.samples, 4))
 
     def search_space(self, data: Interactions) -> SearchSpace:
         return {"likelihood": ("auto", "regression"), "factors": (7, 15, 31, 63)}

@@ -47,3 +47,7 @@ class MatFac(ModelSettings):
     def for_refit(self, fitted: Scorer) -> Self:
         assert isinstance(fitted, FactorScorer)
         return self.replace(epochs=min(fitted.epochs, self.epochs))
+
+    def for_night(self, fitted: Scorer) -> Self:
+        """Few passes, as they add up from night to night."""
+        return self.replace(epochs=min(self.epochs, 2))
