@@ -41,6 +41,7 @@ MODELS = {
     "torch-mf": "models.deep.torch_mf.TorchMf",
     "deep-mf": "models.deep.deep_mf.DeepMf",
     "wide-deep": "models.deep.wide_deep.WideDeep",
+    "sasrec": "models.deep.sasrec.Sasrec",
     "buy-again": "models.blend.BuyAgain",
     "blend": "models.blend.Blend",
 }

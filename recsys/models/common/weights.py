@@ -6,7 +6,7 @@ from recsys.compute.parallel import kernel
 from recsys.core.arrays import Floats, Longs
 from recsys.data.rows import Rows
 
-_LUKEWARM = 0.6
+LUKEWARM = 0.6
 _SHRINKAGE = 10
 
 
@@ -16,7 +16,7 @@ def strengths(rows: Rows) -> Floats:
     A cart or a view counts by its weight. Frequencies go by their logarithm, relative to the
     user's own, so that no heavy player dominates.
     """
-    strength = np.where(rows.liked, np.float32(1), np.float32(_LUKEWARM))
+    strength = np.where(rows.liked, np.float32(1), np.float32(LUKEWARM))
     strength[rows.disliked] = 0
     if rows.log is not None:
         strength = np.where(rows.weak, rows.log.row_weights(), strength)

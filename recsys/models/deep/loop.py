@@ -18,7 +18,13 @@ from recsys.models.base import Context
 from recsys.models.common.stopping import EpochLoop, run_epochs
 from recsys.models.common.validation import held_out_rmse
 from recsys.models.deep.parts import EmbeddingTable, Layers
-from recsys.models.deep.settings import DeepSettings
+from recsys.models.deep.settings import DeepSettings, TorchSettings
+
+
+def device_for(settings: TorchSettings) -> torch.device:
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise ModelError(f"{settings.name} found no CUDA device. Set device to 'auto'.")
+    return torch.device("cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu")
 
 
 class TorchModel:
@@ -31,10 +37,7 @@ class TorchModel:
     """Whole tensors of equal length, from which batches are cut."""
 
     def __init__(self, settings: DeepSettings, data: Interactions, context: Context) -> None:
-        if settings.device == "cuda" and not torch.cuda.is_available():
-            raise ModelError(f"{settings.name} found no CUDA device. Set device to 'auto'.")
-        on_cuda = settings.device != "cpu" and torch.cuda.is_available()
-        self.device = torch.device("cuda" if on_cuda else "cpu")
+        self.device = device_for(settings)
         self.random = torch.Generator(self.device).manual_seed(context.seed % 2**63)
         self.data, self.held = data, context.validation
         self.batch_size = settings.batch_size
@@ -132,10 +135,16 @@ def train_network(network: TorchModel, settings: DeepSettings, context: Context)
     training = EpochLoop(
         settings.name, advance, network.scorer, validate, network.metric, ceiling=network.ceiling
     )
+    return run_torch_epochs(training, settings, context, settings.epochs)
+
+
+def run_torch_epochs(
+    training: EpochLoop[Any], settings: TorchSettings, context: Context, most_epochs: int
+) -> Any:
     patience = settings.patience if settings.early_stopping else None
     try:
         with one_torch_thread(), torch.enable_grad():
-            best, epochs = run_epochs(training, context, settings.epochs, patience=patience)
+            best, epochs = run_epochs(training, context, most_epochs, patience=patience)
     except torch.OutOfMemoryError as error:
         raise ModelError(
             f"{settings.name} does not fit on the GPU. Lower batch_size or set device to 'cpu'."

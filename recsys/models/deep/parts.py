@@ -19,11 +19,14 @@ def array(tensor: Tensor) -> Floats:
 
 
 class EmbeddingTable:
-    """Embeddings with row-wise Adagrad. A step costs what the batch does, at any table size."""
+    """Embeddings with row-wise Adagrad. A step costs what the batch does, at any table size.
 
-    def __init__(self, values: Tensor) -> None:
-        self.values = values
-        self._squares = torch.ones(len(values), device=values.device)
+    With `fading`, each of a row's steps forgets that share of its past, so steps stop shrinking.
+    """
+
+    def __init__(self, values: Tensor, fading: float = 0) -> None:
+        self.values, self._fading = values, fading
+        self.squares = torch.ones(len(values), device=values.device)
         self._taken: list[tuple[Tensor, Tensor]] = []
 
     def __getitem__(self, rows: Tensor) -> Tensor:
@@ -34,14 +37,43 @@ class EmbeddingTable:
     def step(self, rate: float) -> None:
         for rows, taken in self._taken:
             assert taken.grad is not None
-            # Repeats are summed first, or a label in every row of the batch would step wildly.
-            distinct, place = torch.unique(rows, return_inverse=True)
-            slope = taken.grad.new_zeros(len(distinct), taken.shape[1])
-            slope.index_add_(0, place, taken.grad)
-            self._squares.index_add_(0, distinct, torch.linalg.vecdot(slope, slope))
-            sizes = self._squares.index_select(0, distinct).rsqrt_().mul_(-rate)
-            self.values.index_add_(0, distinct, slope.mul_(sizes[:, None]))
+            self.descend(rows, taken.grad, rate)
         self._taken.clear()
+
+    def descend(self, rows: Tensor, slopes: Tensor, rate: float) -> None:
+        # Repeats are summed first, or a label in every row of the batch would step wildly.
+        distinct, place = torch.unique(rows, return_inverse=True)
+        slope = slopes.new_zeros(len(distinct), slopes.shape[1]).index_add_(0, place, slopes)
+        squares = self.squares.index_select(0, distinct)
+        if self._fading:
+            squares += self._fading * (1 - squares)
+        squares += torch.linalg.vecdot(slope, slope)
+        self.squares.index_copy_(0, distinct, squares)
+        self.values.index_add_(0, distinct, slope.mul_(squares.rsqrt_().mul_(-rate)[:, None]))
+
+
+class Muon:
+    """Steps square matrices along their momentum, with its singular values all brought near 1.
+
+    It is Jordan et al.'s (2024). Torch's own works in bfloat16, which most CPUs are very slow at.
+    """
+
+    _MOMENTUM, _ROUNDS, _POLYNOMIAL = 0.9, 4, (3.4445, -4.775, 2.0315)
+
+    def __init__(self, values: Tensor) -> None:
+        self._values = values.flatten(0, -3)
+        self._momentum = torch.zeros_like(self._values)
+
+    def descend(self, slopes: Tensor, rate: float) -> None:
+        slopes, (a, b, c) = slopes.flatten(0, -3), self._POLYNOMIAL
+        step = slopes.lerp(self._momentum.lerp_(slopes, 1 - self._MOMENTUM), self._MOMENTUM)
+        step = functional.normalize(step.flatten(1)).view_as(step)
+        for _ in range(self._ROUNDS):
+            gram = step @ step.mT
+            step = torch.baddbmm(
+                step, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), step, beta=a
+            )
+        self._values.sub_(step, alpha=rate)
 
 
 @dataclass(frozen=True)
