@@ -23,6 +23,7 @@ _STANDARD = {
     "trending": (_ANY_SIZE, 0),
     "rp3beta": (_ANY_SIZE, 6),
     "ease": (3_000_000, 4),
+    "graph-filter": (_ANY_SIZE, 0),
     "sequence": (3_000_000, 0),
     "content": (1_000_000, 0),
     "matfac-als": (3_000_000, 6),

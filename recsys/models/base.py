@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
+import numpy as np
 from pydantic import Field
 
 from recsys.core.arrays import Bools, Codes, Floats, Longs
@@ -155,8 +156,13 @@ class RankerSettings(ModelSettings):
     view_weight: float | None = Field(None, ge=0, le=1)
     """What a view counts for beside the strongest kind. A run tunes it; else it is 0.15."""
 
+    ignore_ratings: bool = False
+    """Count every rated item as chosen, however low its rating."""
+
     def shown(self, rows: Shown) -> Shown:
         rows = self.weighted(rows)
+        if self.ignore_ratings:
+            rows = replace(rows, rating=np.full_like(rows.rating, np.nan))
         return rows if rows.log is None else rows.select(rows.log.row_weights() > 0)
 
     def weighted(self, rows: Shown) -> Shown:
@@ -180,6 +186,10 @@ class Scorer(Stored):
     def predict(self, history: History, user: Codes, item: Codes, time: Longs) -> Floats:
         """Unclipped ratings. `user` holds positions in the batch; an item may be UNKNOWN."""
         raise NotImplementedError
+
+    def aspects(self, history: History, user: Codes, item: Codes) -> dict[str, Floats]:
+        """Further scores of these pairs, by name, for a blend to learn from. `user` ascends."""
+        return {}
 
     def similarity(self, items: Codes) -> Scores | None:
         """How like each of these items every item is, if the model can tell."""

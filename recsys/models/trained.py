@@ -49,6 +49,14 @@ class Trained(Stored):
         own = history.remembered(self, lambda: self.scorer.scores(self.own_history(history)))
         return RecodedScores(own, self.items, self.item_code, self._reasons)
 
+    def aspects(self, history: History, user: Codes, item: Codes) -> dict[str, Floats]:
+        """0 for an item that the model does not know."""
+        if type(self.scorer).aspects is Scorer.aspects:
+            return {}
+        own_item = self.item_code[item]
+        found = self.scorer.aspects(self.own_history(history), user, np.maximum(own_item, 0))
+        return {name: values * (own_item != UNKNOWN) for name, values in found.items()}
+
     def similarity(self, items: Codes) -> Scores | None:
         """The model must know each of `items`."""
         own = self.scorer.similarity(self.item_code[items])

@@ -25,6 +25,9 @@ _OWN_PACE = 4.0
 _SPARE_FOR_ONE_USER = 24  # a few more places cost less than a second search
 _PRIOR = {"fans": 0.2, "bought before": 1.5, "frequency": 1.5, "in the cart": 2.0}
 
+_ByLabel = dict[tuple[str, Trained], Floats]
+"""Users x places for each member and each of its aspects, with NaN where there is no score."""
+
 
 @dataclass(frozen=True, eq=False)
 class Members(Stored):
@@ -159,16 +162,13 @@ class Candidates:
         return [*personal, *trends, (features.popular, 0.4)]
 
     def _features(
-        self, users: slice, items: Codes, scores: Floats, usual: Floats
+        self, users: slice, items: Codes, scores: _ByLabel, usual: _ByLabel
     ) -> dict[str, np.ndarray]:
         history = self.history.take(np.arange(users.start, users.stop, dtype=np.int32))
-        of_members = zip(
-            self.members.models.items(), scores[:, users], usual[:, users], strict=True
-        )
         features = {
             f"{label}: {name}": values
-            for (label, member), given, yardstick in of_members
-            for name, values in _score_features(member, given, yardstick)
+            for (label, member), given in scores.items()
+            for name, values in _score_features(member, given[users], usual[label, member][users])
         }
         filled = np.maximum(items[users], 0)
         features |= self.members.features.of_pairs(history, filled)
@@ -176,21 +176,26 @@ class Candidates:
             features |= self.members.habits.of_pairs(history, filled)
         return features
 
-    def _scores_of(self, items: Codes) -> Floats:
-        """Members x users x places, with NaN where there is no score."""
+    def _scores_of(self, items: Codes) -> _ByLabel:
         filled = items != UNKNOWN
         pairs = np.nonzero(filled)[0].astype(np.int32), items[filled]
-        table = np.full((len(self._scores), *items.shape), np.nan, np.float32)
-        for of_member, scores in zip(table, self._scores.values(), strict=True):
-            of_member[filled] = scores.at(*pairs)
-        return table
+        tables: _ByLabel = {}
+        for label, member in self.members.models.items():
+            found = {label: self._scores[label].at(*pairs)}
+            if label == member.name:  # a variant's would add little
+                aspects = member.aspects(self.history, *pairs)
+                found |= {f"{label}'s {aspect}": values for aspect, values in aspects.items()}
+            for name, values in found.items():
+                tables[name, member] = np.full(items.shape, np.nan, np.float32)
+                tables[name, member][filled] = values
+        return tables
 
     @cached_property
     def _excluded(self) -> History:
         return self.history.excluded(self.members.allow_repeats)
 
     @cached_property
-    def _usual_scores(self) -> Floats:
+    def _usual_scores(self) -> _ByLabel:
         return self._scores_of(self.usual)
 
     @cached_property

@@ -39,7 +39,7 @@ class Blend(RankerSettings):
     trains_once = True
 
     members: tuple[str, ...] | None = Field(None, min_length=1)
-    """The models to blend. By default ease, rp3beta, sequence, ials and others that suit."""
+    """The models to blend. By default graph-filter, ease, sequence and others that suit."""
     tuned: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """For a member's name, its settings. A run fills them in with those that it has tuned."""
     horizon: Horizon | None = None
@@ -130,7 +130,7 @@ class Blend(RankerSettings):
 
     @property
     def builds_on(self) -> tuple[str, ...]:
-        return tuple(name for name in self.members or USUAL_MEMBERS if name not in self.tuned)
+        return tuple(name for name in self.members or (*USUAL_MEMBERS, "sasrec") if name not in self.tuned)
 
     def search_space(self, data: Interactions) -> SearchSpace:
         return {"regularization": Range(0.25, 4.0), "candidates": (100, 200, 300)}

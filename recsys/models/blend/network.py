@@ -19,11 +19,11 @@ from recsys.core.storage import Stored
 _NETWORKS = 4
 _UNITS = 24
 _USERS_IN_A_STEP = 48
-_STEPS = 700
+_STEPS = 1400
 _FEWEST_STEPS = 100
 _STEP_SIZE = 0.005
 _LINEAR_PENALTY = 100.0
-_HIDDEN_PENALTY = 30.0
+_HIDDEN_PENALTY = 16.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +148,7 @@ def _descend(
     penalties = _LINEAR_PENALTY, _HIDDEN_PENALTY, 0, _HIDDEN_PENALTY
     pulls = [regularization * penalty / n_users for penalty in penalties]
     moments = [(np.zeros_like(part), np.zeros_like(part)) for part in network.parts]
-    steps = min(_STEPS, _FEWEST_STEPS + n_users // 2)
+    steps = min(_STEPS, _FEWEST_STEPS + 2 * n_users // 3)
     for step in range(1, steps + 1):
         users = random.integers(n_users, size=_USERS_IN_A_STEP)
         size = _STEP_SIZE * min(1, 2 * (1 - step / steps))

@@ -17,18 +17,18 @@ from recsys.models.trained import Trained, train
 
 # Other models cost users x items to retrieve, so beyond this many pairs they only give features.
 _MOST_DENSE_PAIRS = 5e9
-_CHEAP_TO_RETRIEVE = ("ease", "rp3beta", "sequence", "trending", "popular")
 _MOST_ROWS_FOR_ALL = 3_000_000
+# With more users and more items than this, and no times, nothing adds to the graph filter.
+_MOST_FOR_EASE = 10_000
 
-USUAL_MEMBERS = ("ease", "rp3beta", "sequence", "ials", "content", "matfac-als", "sasrec")
+USUAL_MEMBERS = ("graph-filter", "ease", "rp3beta", "sequence", "ials", "content", "matfac-als")
 
 # The same models again, as features. Each label ends with its model's name.
 _VARIANTS: dict[str, dict[str, Any]] = {
     "just now sequence": {"recency": 2, "window": 10, "backward": 0},
-    "niche rp3beta": {"alpha": 0.9, "beta": 0.7},
     "niche ease": {"regularization": 20},
-    "broad ials": {"factors": 12, "shrinkage": 0.5},
-    "recent sequence": {"recency": 0.3},
+    "any rating ease": {"ignore_ratings": True},
+    "any rating graph-filter": {"ignore_ratings": True},
 }
 
 
@@ -56,7 +56,7 @@ class Recipe:
     ) -> Recipe:
         members = {
             name: model_settings(name, **tuned.get(name, {}))
-            for name in names or [*_usual_members(data, context), *tuned]
+            for name in names or [*_usual_members(data, context, by_time), *tuned]
         }
         members |= {
             name: model.settings
@@ -69,11 +69,11 @@ class Recipe:
         retrievers = {
             name: member
             for name, member in members.items()
-            if not member.predicts_ratings and (roomy or name in _CHEAP_TO_RETRIEVE)
+            if not member.predicts_ratings and (roomy or member.scales_with_rows)
         } or members
         others = {name: member for name, member in members.items() if name not in retrievers}
         if not names:
-            others |= _variants(data, by_time)
+            others |= _variants(data, members)
         for chosen in (retrievers, others):
             for label, member in chosen.items():
                 if isinstance(member, RankerSettings):
@@ -136,19 +136,27 @@ class Recipe:
         return all(len(member.shown(data)) for member in self.models.values())
 
 
-def _usual_members(data: Interactions, context: Context) -> list[str]:
-    if len(data) > _MOST_ROWS_FOR_ALL:
-        return ["ease", "rp3beta", "sequence", "ials"]
-    optional = {"content": describes_items(context), "matfac-als": data.rated.any()}
-    return ["ease", "rp3beta", "sequence", "ials", *(name for name in optional if optional[name])]
+def _usual_members(data: Interactions, context: Context, by_time: bool) -> list[str]:
+    counts, is_large = data.counts(), len(data) > _MOST_ROWS_FOR_ALL
+    needs_others = by_time or min(counts["users"], counts["items"]) <= _MOST_FOR_EASE
+    suits = {
+        "ease": needs_others,
+        "rp3beta": needs_others and not is_large,
+        "sequence": by_time,
+        "ials": needs_others,
+        "content": describes_items(context) and not is_large,
+        "matfac-als": data.rated.any() and not is_large,
+    }
+    return [name for name in USUAL_MEMBERS if suits.get(name, True)]
 
 
-def _variants(data: Interactions, by_time: bool) -> dict[str, ModelSettings]:
+def _variants(data: Interactions, members: dict[str, ModelSettings]) -> dict[str, ModelSettings]:
     labels = list(_VARIANTS)[: None if len(data) <= _MOST_ROWS_FOR_ALL else 1]
     variants = {
         label: model_settings(name, **_VARIANTS[label])
         for label in labels
-        if (name := label.split()[-1]) != "sequence" or by_time
+        if (name := label.split()[-1]) in members
+        and ("ignore_ratings" not in _VARIANTS[label] or data.rated.any())
     }
     if data.weak.any():
         variants["strongest kind rp3beta"] = model_settings("rp3beta", cart_weight=0, view_weight=0)
