@@ -12,7 +12,7 @@ from flows.cli.terminal import printable
 from recsys.errors import RecsysError
 
 app = typer.Typer(
-    help="Turn a file of ratings into published recommendation tables. Try: recsys run demo",
+    help="Turn orders, clicks or ratings into published lists. Try: recsys run demo",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -21,7 +21,7 @@ Config = Annotated[
 Force = Annotated[bool, Option("--force", help="Publish what the gate would hold back.")]
 Sources = Annotated[
     list[str] | None,
-    Argument(metavar="SOURCE...", help="A file, folder, glob, URL, data set's name, or `demo`."),
+    Argument(metavar="SOURCE...", help="A file, folder, glob, URL, or a data set such as `demo`."),
 ]
 Items = Annotated[str | None, Option(metavar="FILE", help="A catalogue: titles, categories, text.")]
 UserInfo = Annotated[str | None, Option(metavar="FILE", help="Users' attributes.")]

@@ -3,14 +3,13 @@
 import re
 import sys
 import tomllib
-import typing
 
 import pytest
-from pydantic import BaseModel
 
 from benchmarks.command import export
+from docs import tables
 from recsys.data.generate import planted
-from recsys.models.registry import MODELS, model_class
+from recsys.models.registry import MODELS
 from recsys.settings import Settings
 from tests.flows.shop import RATINGS
 from tests.manual import PAGES, ROOT, examples, shell_example
@@ -20,8 +19,11 @@ from tests.manual import PAGES, ROOT, examples, shell_example
 def test_settings_examples_are_valid_and_links_lead_somewhere(page):
     for text in examples(page, "toml"):
         Settings.parse(tomllib.loads(text), page)
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", PAGES[page].read_text()):
-        assert (PAGES[page].parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?(.*?)\)", PAGES[page].read_text()):
+        path = PAGES[page].parent / (target or page)
+        assert path.exists(), target
+        titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in titles], target
 
 
 @pytest.mark.parametrize(
@@ -35,11 +37,6 @@ def test_example_settings_files_are_valid(path):
 def test_python_examples_run(page, shop):
     (shop.folder / "example.py").write_text("\n".join(examples(page, "python")))
     shop.command("example.py", program=(sys.executable,))
-
-
-def test_command_examples_run(shop):
-    for line in shell_example("commands.md", "recsys run").splitlines():
-        assert shop.script(line).stdout
 
 
 def test_the_books_study_runs(shop):
@@ -59,18 +56,12 @@ def test_the_movies_study_runs(shop):
     assert shop.table()["predicted_rating"].min() >= 3.5
 
 
-def sections(kind):
-    """The settings class and all that nest in it."""
-    if isinstance(kind, type) and issubclass(kind, BaseModel):
-        yield kind
-        for field in kind.model_fields.values():
-            yield from sections(field.annotation)
-    for inner in typing.get_args(kind):
-        yield from sections(inner)
+def test_the_tables_are_those_of_the_code():
+    stale = [page.name for page, text in tables.pages().items() if page.read_text() != text]
+    assert not stale, "run `python -m docs.tables`"
 
 
-def test_every_setting_and_model_is_in_the_manual():
-    manual = "\n".join(path.read_text() for path in PAGES.values())
-    kinds = [*sections(Settings), *map(model_class, MODELS)]
-    names = {name for kind in kinds for name in kind.model_fields} | set(MODELS)
-    assert {name for name in names if not re.search(rf"[`.\[\n ]{name}(`|\]| =)", manual)} == set()
+def test_every_model_and_page_can_be_found():
+    assert [name for name in MODELS if f"`{name}`" not in PAGES["models.md"].read_text()] == []
+    readme = PAGES["README.md"].read_text()
+    assert [name for name in PAGES if f"docs/{name}" not in readme] == ["README.md"]

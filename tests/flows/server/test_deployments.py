@@ -41,6 +41,7 @@ def test_a_worker_runs_what_prefect_yaml_deploys(site, served):
 
 
 def test_the_readmes_commands_run_recommend_and_serve(site):
+    site.ratings.rename(site.folder / "orders.csv")
     site.items.rename(site.folder / "products.csv")
     *by_hand, serve = shell_example("README.md", "recsys serve").splitlines()
     shown = site.script("\n".join(by_hand).replace("USER", "U042")).stdout
