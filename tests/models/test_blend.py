@@ -127,7 +127,7 @@ def choices(n_users, utility):
     features = random.standard_normal((n_users, 6, 30), np.float32)
     chosen = (utility(features) + random.gumbel(size=(n_users, 30))).argmax(axis=1)
     gain = np.eye(30, dtype=np.float32)[chosen]
-    return Examples(tuple("abcdef"), features, gain, np.zeros_like(gain))
+    return Examples(tuple("abcdef"), features.transpose(0, 2, 1).copy(), gain, np.zeros_like(gain))
 
 
 def test_the_network_learns_a_curve_from_many_users_and_keeps_to_its_prior_with_few():
@@ -139,7 +139,7 @@ def test_the_network_learns_a_curve_from_many_users_and_keeps_to_its_prior_with_
 
     prior, fresh = (
         Reranker.plain({"a": 1} | dict.fromkeys("bcdef", 0)),
-        choices(200, utility).features,
+        choices(200, utility).features.transpose(0, 2, 1),
     )
     few, many = (learn(choices(n, utility), prior, 1, 0)(fresh) for n in (10, 5000))
     assert likeness(few, prior(fresh)) > 0.95
@@ -151,7 +151,7 @@ def test_the_gradient_equals_finite_differences():
     network = Reranker(tuple("abcdef"), *(random.normal(size=shape) for shape in (6, (4, 6), 4, 4)))
 
     def loss():
-        score = network(examples.features)
+        score = network(examples.features.transpose(0, 2, 1))
         return -(examples.gain * (score - np.log(np.exp(score).sum(1, keepdims=True)))).sum() / 5
 
     for part, slope in zip(network.parts, gradient(network, examples, np.arange(5)), strict=True):

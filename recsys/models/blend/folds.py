@@ -105,7 +105,7 @@ class Question:
         items, gain, offset = _thinned(items, gain, seed)
         items[~telling] = UNKNOWN
         names = tuple(candidates.plain_sum())
-        features = candidates.map_features(lambda table: table, items, names)
+        features = candidates.map_features(lambda table: table.transpose(0, 2, 1), items, names)
         return Examples(names, features[telling], gain[telling], offset[telling]), len(users)
 
 

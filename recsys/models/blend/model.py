@@ -7,6 +7,7 @@ and rising. In very large data, users with short histories get `rp3beta`'s lists
 
 from __future__ import annotations
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -20,12 +21,12 @@ from recsys.models.blend import folds
 from recsys.models.blend.horizon import Horizon, horizon_of
 from recsys.models.blend.recipe import USUAL_MEMBERS, Recipe
 from recsys.models.blend.scorer import BlendScorer
-from recsys.models.blend.training import MOST_EXAMPLE_PAIRS, Earlier, Training
+from recsys.models.blend.training import MOST_EXAMPLES, Earlier, Training
 from recsys.models.registry import model_class, model_settings
 from recsys.models.trained import train
 
 _MOST_RERANKED_USERS = 750_000
-_MOST_ROWS_FOR_HOLD_OUTS = {6: 100_000, 5: 200_000, 4: 1_000_000, 3: 2_000_000}
+_MOST_ROWS_FOR_HOLD_OUTS = {6: 100_000, 5: 200_000, 4: 500_000}
 _FEWEST_USERS_OF_AN_ITEM = 4
 
 
@@ -47,7 +48,7 @@ class Blend(RankerSettings):
     candidates: int | None = Field(None, ge=10, le=5000)
     """How many items to re-rank for each user. By default 100, or up to 200 for few users."""
     hold_outs: int | None = Field(None, ge=0, le=6)
-    """How many times to hold rows out and train the members on the rest. By default 2 to 6."""
+    """How many times to hold rows out and train the members on the rest. By default 1 to 6."""
     regularization: float = Field(1, gt=0, le=1e6)
     """The higher, the nearer the re-ranker stays to a plain sum of the members' scores."""
     by_time: bool = True
@@ -88,9 +89,17 @@ class Blend(RankerSettings):
             weights,
         )
         by_visit = recipe.by_time and (self.horizon or horizon_of(core)) == "visit"
-        training = Training(recipe, core, by_visit, on_arrival, self.regularization, context.seed)
+        training = Training(
+            recipe,
+            core,
+            by_visit,
+            on_arrival,
+            self.regularization,
+            context.seed,
+            brief=held is not None,
+        )
         start = Earlier.of(context.start, data, core) if context.start else None
-        count = self._hold_outs(core, held is not None)
+        count = self._hold_outs(core, recipe.by_time, held is not None)
         fitted = context.fitted if core is data else {}
         members, reranker = training.run(count, held, start, fitted, may_drop=not self.members)
         light = None
@@ -130,7 +139,9 @@ class Blend(RankerSettings):
 
     @property
     def builds_on(self) -> tuple[str, ...]:
-        return tuple(name for name in self.members or (*USUAL_MEMBERS, "sasrec") if name not in self.tuned)
+        return tuple(
+            name for name in self.members or (*USUAL_MEMBERS, "sasrec") if name not in self.tuned
+        )
 
     def search_space(self, data: Interactions) -> SearchSpace:
         return {"regularization": Range(0.25, 4.0), "candidates": (100, 200, 300)}
@@ -146,20 +157,22 @@ class Blend(RankerSettings):
         needs = [
             model_settings(name).memory_needed(own) for name in self.members or ("ease", "ials")
         ]
-        examples = 400 * min(MOST_EXAMPLE_PAIRS, 6 * self._depth(core) * own.n_users)
+        examples = 800 * folds.PLACES * min(MOST_EXAMPLES, 6 * own.n_users)
         return sum(needs) + examples + 60 * len(data)
 
     def _depth(self, data: Interactions) -> int:
         usual = int(np.clip(150_000 // data.counts()["users"], 100, 200))
         return min(self.candidates or usual, data.n_items)
 
-    def _hold_outs(self, data: Interactions, validated: bool) -> int:
+    def _hold_outs(self, data: Interactions, by_time: bool, validated: bool) -> int:
         if self.hold_outs is not None:
             return self.hold_outs
         usual = max(
             (n for n, most in _MOST_ROWS_FOR_HOLD_OUTS.items() if len(data) <= most), default=2
         )
-        return min(usual - 2, 3) if validated else usual
+        if not by_time:  # such folds are all alike, so they serve only to make enough examples
+            usual = min(usual, math.ceil(MOST_EXAMPLES / data.counts()["users"]))
+        return int(usual > 2) if validated else usual
 
     def _min_history(self, data: Interactions) -> int:
         sizes = np.sort(data.user_sizes)

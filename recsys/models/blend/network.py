@@ -30,7 +30,7 @@ _HIDDEN_PENALTY = 16.0
 class Examples:
     names: tuple[str, ...]
     features: Floats
-    """Users x features x candidates."""
+    """Users x candidates x features."""
     gain: Floats
     """Users x candidates: what it is worth to put each first."""
     offset: Floats
@@ -42,10 +42,10 @@ class Examples:
         gain, offset = (
             np.concatenate([getattr(part, field) for part in parts]) for field in ("gain", "offset")
         )
-        features, start = np.empty((len(gain), len(names), gain.shape[1]), np.float32), 0
+        features, start = np.empty((*gain.shape, len(names)), np.float32), 0
         for part in parts:
             columns, stop = [part.names.index(name) for name in names], start + len(part.gain)
-            np.take(part.features, columns, 1, features[start:stop], "clip")
+            np.take(part.features, columns, 2, features[start:stop], "clip")
             start = stop
         return cls(tuple(names), features, gain / gain.sum(axis=1).mean(), offset)
 
@@ -80,7 +80,8 @@ class Reranker(Stored):
 
     def losses(self, examples: Examples) -> Floats:
         """What learning lowers, for each user."""
-        score = self.widened(examples.names)(examples.features) + np.maximum(examples.offset, -1e9)
+        score = self.widened(examples.names)(examples.features.transpose(0, 2, 1))
+        score += np.maximum(examples.offset, -1e9)
         return -(examples.gain * log_softmax(score, axis=1)).sum(axis=1)
 
     def __call__(self, features: Floats) -> Floats:
@@ -97,26 +98,30 @@ class Reranker(Stored):
         return self.linear, self.hidden, self.bias, self.output
 
 
-def learn(examples: Examples, prior: Reranker, regularization: float, seed: int) -> Reranker:
+def learn(
+    examples: Examples, prior: Reranker, regularization: float, seed: int, brief: bool = False
+) -> Reranker:
     """The mean of a few new networks, or else the prior's own network trained further.
 
-    It standardises the examples' features in place.
+    It standardises the examples' features in place. `brief` does a quarter of the work.
     """
     features = examples.features
     sample = features[:: 1 + len(features) // 2000]
-    mean = sample.mean(axis=(0, 2), dtype=np.float64).astype(np.float32)
-    spread = sample.std(axis=(0, 2), dtype=np.float64).astype(np.float32)
+    mean = sample.mean(axis=(0, 1), dtype=np.float64).astype(np.float32)
+    spread = sample.std(axis=(0, 1), dtype=np.float64).astype(np.float32)
     spread[spread < 1e-4] = 1
-    features -= mean[:, None]
-    features /= spread[:, None]
+    features -= mean
+    features /= spread
     rest = _rescaled(prior.widened(examples.names), spread, mean)
+
+    steps = min(_STEPS // (1 + brief), _FEWEST_STEPS + 2 * len(features) // 3)
 
     def one(number: int) -> Reranker:
         return _descend(
-            examples, rest, regularization, np.random.default_rng([seed % 2**64, number])
+            examples, rest, steps, regularization, np.random.default_rng([seed % 2**64, number])
         )
 
-    networks = map_jobs(one, range(1 if len(prior.output) else _NETWORKS))
+    networks = map_jobs(one, range(1 if len(prior.output) else _NETWORKS // (1 + brief)))
     linear, hidden, bias, output = zip(*(network.parts for network in networks), strict=True)
     joined = np.vstack(hidden), np.concatenate(bias), np.concatenate(output) / len(networks)
     mixed = Reranker(examples.names, np.mean(linear, axis=0), *joined)
@@ -134,10 +139,14 @@ def _rescaled(network: Reranker, scale: Floats, shift: Floats) -> Reranker:
 
 
 def _descend(
-    examples: Examples, rest: Reranker, regularization: float, random: np.random.Generator
+    examples: Examples,
+    rest: Reranker,
+    steps: int,
+    regularization: float,
+    random: np.random.Generator,
 ) -> Reranker:
     """Adam, with a step that falls to zero. The penalties pull towards `rest`."""
-    n_users, n_features, _ = examples.features.shape
+    n_users, _, n_features = examples.features.shape
     start, rests = rest.parts, rest.parts
     if not len(rest.output):
         zeros = np.zeros(_UNITS, np.float32)
@@ -148,7 +157,6 @@ def _descend(
     penalties = _LINEAR_PENALTY, _HIDDEN_PENALTY, 0, _HIDDEN_PENALTY
     pulls = [regularization * penalty / n_users for penalty in penalties]
     moments = [(np.zeros_like(part), np.zeros_like(part)) for part in network.parts]
-    steps = min(_STEPS, _FEWEST_STEPS + 2 * n_users // 3)
     for step in range(1, steps + 1):
         users = random.integers(n_users, size=_USERS_IN_A_STEP)
         size = _STEP_SIZE * min(1, 2 * (1 - step / steps))
@@ -166,16 +174,15 @@ def _descend(
 
 def gradient(network: Reranker, examples: Examples, users: np.ndarray) -> tuple[Floats, ...]:
     """Of these users' mean of -sum(gain x log softmax(score)), for each of the network's parts."""
-    features, gain = examples.features[users], examples.gain[users]
-    units = network.units(features)
-    score = network.linear @ features + network.output @ units + examples.offset[users]
+    gain = examples.gain[users]
+    features = examples.features[users].reshape(gain.size, -1)  # so that each product is one call
+    units = network.units(features.T)
+    score = features @ network.linear + network.output @ units
+    score = score.reshape(gain.shape) + examples.offset[users]
     chance = np.exp(score - score.max(axis=1, keepdims=True))
     chance *= (gain.sum(axis=1) / chance.sum(axis=1))[:, None]
-    error = (chance - gain) / len(users)
-    through = (units > 0) * error[:, None, :]
-    return (
-        (features @ error[:, :, None]).sum(axis=0)[:, 0],
-        (through @ features.transpose(0, 2, 1)).sum(axis=0) * network.output[:, None],
-        through.sum(axis=(0, 2)) * network.output,
-        (units @ error[:, :, None]).sum(axis=0)[:, 0],
-    )
+    error = (chance - gain).ravel() / len(users)
+    of_output = units @ error
+    through = np.multiply(units > 0, error, out=units)
+    of_hidden = (through @ features) * network.output[:, None]
+    return error @ features, of_hidden, through.sum(axis=1) * network.output, of_output

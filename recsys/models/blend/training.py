@@ -18,7 +18,7 @@ from recsys.models.blend.recipe import Recipe
 from recsys.models.blend.scorer import BlendScorer
 from recsys.models.trained import Trained
 
-MOST_EXAMPLE_PAIRS = 2_500_000
+MOST_EXAMPLES = 24_000
 _LEAST_GAIN = 0.005
 _FEWEST_JUDGES = 30
 
@@ -55,6 +55,7 @@ class Training:
     on_arrival: bool
     regularization: float
     seed: int
+    brief: bool
 
     def run(
         self,
@@ -69,9 +70,11 @@ class Training:
         A costly member takes part in one hold-out alone: the held rows, or else the first fold.
         """
         recipe, earlier = self.recipe, start.models if start else {}
-        most_users = MOST_EXAMPLE_PAIRS // (recipe.depth * max(count + (held is not None), 1))
+        share = MOST_EXAMPLES // max(count + (held is not None), 1)
         parts: list[Examples] = []
         for number, (fold, members) in enumerate(islice(self._folds(start, held is None), count)):
+            is_only_chance = any(label in members.models for label in recipe.costly)
+            most_users = MOST_EXAMPLES if is_only_chance else share
             parts += self._examples(fold.questions(self.by_visit), members, most_users, number)
             if start is None:
                 earlier = members.models | earlier
@@ -82,7 +85,7 @@ class Training:
         if held is not None:
             given = Question(self.data, held, self.on_arrival)
             given = given.within_visits(1) if self.by_visit else given
-            parts += self._examples([given], members, most_users, count)
+            parts += self._examples([given], members, share, count)
 
         full = [part for part in parts if set(plain.features) <= set(part.names)]
         may_drop &= held is not None and bool(recipe.costly)
@@ -129,7 +132,13 @@ class Training:
     def _learn(self, parts: list[Examples], prior: Reranker) -> Reranker:
         if not parts:
             return prior
-        return learn(Examples.joined(parts, prior.features), prior, self.regularization, self.seed)
+        return learn(
+            Examples.joined(parts, prior.features),
+            prior,
+            self.regularization,
+            self.seed,
+            self.brief,
+        )
 
     def _gains(self, parts: list[Examples], without: Reranker, names: tuple[str, ...]) -> bool:
         """Whether the further features help beyond noise, on users that they did not learn from."""
