@@ -10,6 +10,7 @@ from recsys.data.profile import Profile
 from recsys.errors import ModelError, SettingsError
 from recsys.evaluation.settings import ComparisonSettings
 from recsys.models.base import RankerSettings
+from recsys.models.deep.settings import has_torch
 from recsys.models.registry import model_class, model_names
 
 YARDSTICKS = ("popular", "baseline", "most-bought")
@@ -31,6 +32,7 @@ _STANDARD = {
     "ials": (12_000_000, 6),
     "surprise-svd": (300_000, 0),
     "fm": (12_000_000, 0),
+    "sasrec": (12_000_000, 0),
     "buy-again": (_ANY_SIZE, 0),
     "blend": (_ANY_SIZE, 0),
 }
@@ -38,10 +40,15 @@ _QUICK = (*YARDSTICKS, "trending", "rp3beta", "ease", "matfac-sgd", "buy-again")
 _WEIGHTS = {"cart": [0.5, 0.2, 1.0], "view": [0.15, 0.04, 0.5]}  # on a tie, the first
 _THOROUGH_ONLY = {"rbm": (1_000_000, 0)}
 _THOROUGH_FACTOR = 5
+_FEWEST_EVENTS_FOR_SASREC = 120_000
 _LEAST_THOROUGH_TRIALS = 6
 _TUNING_RATINGS = 300_000
 # Searched in place of Optuna's trials, where each fit costs much however small the sample.
 _GRIDS = {"spark-als": {"factors": [8, 16, 32]}}
+_WITHOUT_TORCH = (
+    "With the deep extra, the run would also try sasrec. It takes a few minutes, and has added up "
+    "to a tenth to the lists' nDCG where people choose one item after another."
+)
 
 
 @dataclass(frozen=True)
@@ -101,10 +108,13 @@ def plan_run(settings: ComparisonSettings, profile: Profile) -> RunPlan:
     repeats = counts_repeats(settings, profile)
     yardsticks = [name for name in YARDSTICKS if repeats or name != "most-bought"]
     listed = settings.models or _suited(settings, profile, repeats)
+    notes = []
+    if "sasrec" in listed and not (has_torch() or _asked_for("sasrec", settings)):
+        listed = [name for name in listed if name != "sasrec"]
+        notes.append(_WITHOUT_TORCH)
     pinned = [name for name in (settings.ranker, settings.rating_model) if name]
     names = [name for name in model_names() if name in {*yardsticks, *listed, *pinned}]
     rating_models = [name for name in names if settings.given(name).predicts_ratings]
-    notes = []
     if settings.rules.allow_repeats and not repeats:
         notes.append("No user came back to an item, so models are judged on new items alone.")
     if not profile.has_ratings:
@@ -123,7 +133,9 @@ def plan_run(settings: ComparisonSettings, profile: Profile) -> RunPlan:
         rating_models = [name for name in rating_models if name in listed] or ["baseline"]
     rankers = [settings.ranker] if settings.ranker else [name for name in names if name in listed]
     if not settings.models:
-        names = [name for name in names if name in {*yardsticks, *rankers, *rating_models}]
+        members = [one for name in rankers for one in settings.given(name).builds_on]
+        needed = {*yardsticks, *rankers, *rating_models, *members}
+        names = [name for name in names if name in needed]
     if settings.split.validation == 0 and max(len(rankers), len(rating_models)) > 1:
         raise SettingsError(
             "split.validation = 0 leaves nothing to choose winners by. Raise it, list one model, "
@@ -134,6 +146,10 @@ def plan_run(settings: ComparisonSettings, profile: Profile) -> RunPlan:
     fixed = {name: _fixed(name, settings, repeats) for name in names}
     weights = _weights(settings, profile.activity.weaker_kinds)
     return RunPlan(searches, rankers, rating_models, notes, fixed, repeats, weights, stand_in)
+
+
+def _asked_for(name: str, settings: ComparisonSettings) -> bool:
+    return name in {*settings.models, settings.ranker, *settings.model, *settings.tuning.grid}
 
 
 def _fixed(name: str, settings: ComparisonSettings, repeats: bool) -> dict[str, Any]:
@@ -157,6 +173,8 @@ def _suited(settings: ComparisonSettings, profile: Profile, repeats: bool) -> li
         ("trending", "sequence"), not profile.has_times
     )
     lacks_input |= dict.fromkeys(("most-bought", "buy-again"), not repeats)
+    fewest = _FEWEST_EVENTS_FOR_SASREC / (_THOROUGH_FACTOR if thorough else 1)
+    lacks_input["sasrec"] = not profile.has_times or profile.rows < fewest
     # Only a re-ranker brings back what was left in a cart, so then even a quick run has one.
     quick = (*_QUICK, "blend") if profile.activity.weaker_kinds and not repeats else _QUICK
     names = [
@@ -173,7 +191,7 @@ def _search(name: str, settings: ComparisonSettings) -> Search:
     trials, most_ratings = _STANDARD.get(name, (0, 0))[1], _TUNING_RATINGS
     if settings.effort == "quick":
         trials = 0
-    elif settings.effort == "thorough":
+    elif settings.effort == "thorough" and name != "sasrec":  # each trial would take minutes
         trials = max(_THOROUGH_FACTOR * trials, _LEAST_THOROUGH_TRIALS)
         most_ratings *= _THOROUGH_FACTOR
     tuning = settings.tuning

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from recsys.core import progress
 from recsys.errors import ModelError
-from recsys.evaluation.evaluate import loss
+from recsys.evaluation.evaluate import aim
 from recsys.evaluation.experiment import Experiment
 from recsys.evaluation.plan import Search
 from recsys.evaluation.trials import Pruned, Trial, TrialRunner
@@ -20,6 +20,8 @@ from recsys.models.trained import Trained, train
 
 if TYPE_CHECKING:
     import optuna
+
+_ERRORS_TO_GAIN = 2.5
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,15 @@ def tune_and_train(
         raise ModelError(str(trials[0].error))
     judged = [(trial.loss, number) for number, trial in enumerate(trials) if trial.loss is not None]
     best = given.replace(**trials[min(judged)[1]].changes) if judged else given
-    if sample is experiment:
-        kept = runner.best and runner.best[1]
-        reusable = kept and kept.settings.model_dump() == best.model_dump() and not earlier.fitted
-        return Tuned(kept if kept and reusable else fit(best), trials)
-    return Tuned(_better_on_all(given, best, experiment, fit), trials)
+    kept = runner.best[1] if runner.best and sample is experiment and not earlier.fitted else None
+
+    def fit_or_kept(settings: ModelSettings) -> Trained:
+        is_kept = kept and kept.settings.model_dump() == settings.model_dump()
+        return kept if kept and is_kept else fit(settings)
+
+    if search.grid or (search.folds and sample is experiment):
+        return Tuned(fit_or_kept(best), trials)
+    return Tuned(_if_it_gains(given, best, experiment, fit_or_kept), trials)
 
 
 def tune_weights(experiment: Experiment, grid: dict[str, list[float]]) -> dict[str, float]:
@@ -94,13 +100,16 @@ def _train(experiment: Experiment, earlier: Earlier, settings: ModelSettings) ->
         return train(settings, experiment.training, context, earlier.start)
 
 
-def _better_on_all(
+def _if_it_gains(
     given: ModelSettings,
     tuned: ModelSettings,
     experiment: Experiment,
     fit: Callable[[ModelSettings], Trained],
 ) -> Trained:
-    """What wins on a sample may not on all the data: penalties depend on its size."""
+    """What wins on a sample may not on all the data: penalties depend on its size.
+
+    And the best of several trials often leads by luck, so a ranker's lead must be beyond noise.
+    """
     if tuned.model_dump() == given.model_dump():
         return fit(given)
     fits, failures = [], []
@@ -111,7 +120,12 @@ def _better_on_all(
             failures.append(error)
     if not fits:
         raise failures[0]
-    return min(fits, key=lambda model: loss(model, experiment.learning.holdout) or 0)
+    before, after = (aim(model, experiment.learning.holdout) for model in (fits[0], fits[-1]))
+    if not before.estimate():
+        return fits[0]
+    lead = after.minus(before)
+    gains = lead.value < 0 if given.predicts_ratings else lead.value > _ERRORS_TO_GAIN * lead.error
+    return fits[-1] if gains else fits[0]
 
 
 def _optuna(

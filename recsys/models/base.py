@@ -83,6 +83,8 @@ class ModelSettings(Section, Stored):
     name: ClassVar[str]
     predicts_ratings: ClassVar[bool] = False
     """A rating model is fitted on, and shown, rated rows alone."""
+    gives_logits: ClassVar[bool] = False
+    """Its scores are log-odds, so their differences mean something and their zero does not."""
     uses_attributes: ClassVar[bool] = False
     """It is given the catalogue and user info, and the items that have no rows too."""
     scales_with_rows: ClassVar[bool] = False

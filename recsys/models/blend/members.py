@@ -21,6 +21,7 @@ from recsys.scoring.scores import Scores
 
 _PAIRS_AT_ONCE = 1 << 15
 _BEST_FEW = 10
+_NO_CHANCE = -15.0
 _OWN_PACE = 4.0
 _SPARE_FOR_ONE_USER = 24  # a few more places cost less than a second search
 _PRIOR = {"fans": 0.2, "bought before": 1.5, "frequency": 1.5, "in the cart": 2.0}
@@ -218,7 +219,16 @@ def _score_features(member: Trained, score: Floats, yardstick: Floats) -> Iterat
         span = member.scale.high - member.scale.low or 1
         yield "prediction", _nan_as_zero(score - mean) / span
         return
-    # Scores that centre below zero are log-odds or the like, whose zero means nothing.
+    if member.settings.gives_logits:
+        logits = np.where(known, yardstick, mean + _NO_CHANCE)
+        best = logits.max(axis=1, keepdims=True)
+        total = best + np.log(np.exp(logits - best).sum(axis=1, keepdims=True))
+        log_chance = np.clip(np.where(np.isnan(score), _NO_CHANCE, score - total), _NO_CHANCE, 0)
+        yield "score", log_chance
+        yield "root chance", np.exp(log_chance / 2)
+        yield "confidence", best - total
+        return
+    # The zero of scores that centre below it means nothing.
     zero = np.where(mean < 0, yardstick.min(axis=1, keepdims=True), 0)
     best = np.sort(np.where(known, yardstick - zero, 0))[:, -_BEST_FEW:]
     height = np.maximum(best.mean(axis=1, keepdims=True), 0) + 1e-6

@@ -8,6 +8,7 @@ and rising. In very large data, users with short histories get `rp3beta`'s lists
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -78,6 +79,8 @@ class Blend(RankerSettings):
         on_arrival = by_time and in_order and held is not None and held.time.min() <= data.end
         repeats = self.repeats or (data.log is not None and data.log.strongest != PURCHASE)
         weights = self.model_dump(include=set(RankerSettings.model_fields), exclude_none=True)
+        if core is not data:  # what was fitted on all the users is of no use
+            context = replace(context, fitted={})
         recipe = Recipe.suited(
             core,
             context,
@@ -100,8 +103,9 @@ class Blend(RankerSettings):
         )
         start = Earlier.of(context.start, data, core) if context.start else None
         count = self._hold_outs(core, recipe.by_time, held is not None)
-        fitted = context.fitted if core is data else {}
-        members, reranker = training.run(count, held, start, fitted, may_drop=not self.members)
+        members, reranker = training.run(
+            count, held, start, context.fitted, may_drop=not self.members
+        )
         light = None
         if min_history > 1:
             plain = BuyAgain(hold_outs=1) if repeats else model_settings("rp3beta")

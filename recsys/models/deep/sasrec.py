@@ -42,6 +42,8 @@ class Sasrec(TorchSettings, RankerSettings):
 
     name = "sasrec"
     continues = True
+    trains_once = True
+    gives_logits = True
 
     factors: int | None = Field(None, ge=HEADS, le=1024, multiple_of=HEADS)
     """The length of each vector. By default 64, or 32 for small data."""
