@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.core.arrays import UNKNOWN, Bools
+from recsys.errors import InputError
 from recsys.publishing.forgotten import Forgotten
 from recsys.publishing.release import Release
 from recsys.publishing.tables import (
@@ -102,8 +102,8 @@ class LoadedRelease:
         rows = self._together.of(code, top or self.top)
         return self._listed(rows, code) if rows or not fall_back else self.similar(item, top)
 
-    def buy_again(self, user: str) -> list[Listed]:
-        return self._listed(self._again.of(self.user_code(user), self.top))
+    def buy_again(self, user: str, top: int | None = None) -> list[Listed]:
+        return self._listed(self._again.of(self.user_code(user), top or self.top))
 
     def named(self, name: str | None) -> tuple[ListServer, int]:
         """A list's server and length."""
@@ -117,12 +117,27 @@ class LoadedRelease:
 
     def forgotten(self) -> Bools:
         """A flag for each user, as of now: a release without them takes a while to come."""
-        with suppress(FileNotFoundError):
+        try:
             status = self._forgotten_file.stat()
             if (stamp := (status.st_ino, status.st_mtime_ns)) != self._forgotten[0]:
                 flags = Forgotten.read(self._forgotten_file).among(self.dataset.ratings.users.ids)
                 self._forgotten = stamp, np.append(flags, False)
+        except FileNotFoundError:
+            pass
+        except OSError as error:  # as when `forget` was run by another account
+            raise InputError(
+                f"{self._forgotten_file} cannot be read ({error.strerror}), so forgotten users "
+                "could be served. Let the service's account read it."
+            ) from None
         return self._forgotten[1]
+
+    def can_answer(self) -> bool:
+        """Not for any user, while it is unknown who has been forgotten."""
+        try:
+            self.forgotten()
+        except InputError:
+            return False
+        return True
 
     def warm_up(self) -> None:
         """Compile kernels and derive tables now: no request waits, and workers share them."""

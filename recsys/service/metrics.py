@@ -33,6 +33,7 @@ _ROUTES = (
     "POST /recommendations",
     "GET /similar",
     "GET /bought-together",
+    "GET /buy-again",
     "GET /health",
     "other",
 )

@@ -18,13 +18,23 @@ from recsys.service.explorer import EXPLORER
 from recsys.service.guard import refusal
 from recsys.service.loaded import LoadedRelease
 from recsys.service.metrics import Metrics
-from recsys.service.schemas import MOST_BODY_BYTES, Answer, Health, ItemQuery, ListBody, ListQuery
+from recsys.service.schemas import (
+    MOST_BODY_BYTES,
+    Answer,
+    Health,
+    ItemQuery,
+    ListBody,
+    ListQuery,
+    UserQuery,
+)
 from recsys.serving.on_request import ANONYMOUS, ListRequest
 
 OPEN_PATHS = frozenset({"/", "/health", "/docs", "/openapi.json"})
 """They hold nothing of the data, and need no token."""
 
 _MOST_PROBLEMS = 5
+_NO_QUERY = "A POST takes no query. Put every field in the JSON body"
+_NOT_JSON = "Send a JSON object, with the header `Content-Type: application/json`"
 
 
 def api(loaded: LoadedRelease | None, metrics: Metrics) -> FastAPI:
@@ -54,10 +64,12 @@ def api(loaded: LoadedRelease | None, metrics: Metrics) -> FastAPI:
         items = current().recommendations(request, asked.top, asked.name or None)
         return _json(Answer(current().id, items))
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health", response_model=Health)
     async def health() -> Response:
-        """Whether a release is loaded. The status is 503 until one is."""
-        return _json(Health(bool(loaded), loaded.id if loaded else None), 200 if loaded else 503)
+        """Whether a release is loaded. The status is 503 while no user's list can be given."""
+        status = 200 if loaded and loaded.can_answer() else 503
+        return _json(Health(bool(loaded), loaded.id if loaded else None), status)
 
     @app.get("/recommendations", response_model=Answer)
     async def recommendations(asked: Annotated[ListQuery, Query()]) -> Response:
@@ -65,8 +77,11 @@ def api(loaded: LoadedRelease | None, metrics: Metrics) -> FastAPI:
         return answer(asked)
 
     @app.post("/recommendations", response_model=Answer)
-    async def recommendations_for_a_cart(asked: ListBody) -> Response:
+    async def recommendations_for_a_cart(asked: ListBody, request: Request) -> Response:
         """A list for a cart or a session, with or without a user, or candidates re-ranked."""
+        if request.scope["query_string"]:  # or `?user=` would get a stranger's list, in silence
+            problem = {"loc": ["query"], "msg": _NO_QUERY, "type": "extra_forbidden"}
+            raise RequestValidationError([problem])
         return answer(asked, items=asked.items, candidates=asked.candidates)
 
     @app.get("/similar", response_model=Answer)
@@ -78,6 +93,11 @@ def api(loaded: LoadedRelease | None, metrics: Metrics) -> FastAPI:
     async def bought_together(asked: Annotated[ItemQuery, Query()]) -> Response:
         """The items that share one's orders. For an item with none, the similar items."""
         return _json(Answer(current().id, current().bought_together(asked.item, asked.top)))
+
+    @app.get("/buy-again", response_model=Answer)
+    async def buy_again(asked: Annotated[UserQuery, Query()]) -> Response:
+        """What a user has bought and is likeliest to buy again. It may be empty."""
+        return _json(Answer(current().id, current().buy_again(asked.user, asked.top)))
 
     @app.get("/metrics", response_class=Response)
     async def prometheus_metrics() -> Response:
@@ -104,7 +124,11 @@ def _json(content: object, status: int = 200) -> Response:
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
     """Without the input, which FastAPI would send back however long it is."""
     problems = [
-        {"loc": [str(part)[:100] for part in one["loc"]], "msg": one["msg"], "type": one["type"]}
+        {
+            "loc": [str(part)[:100] for part in one["loc"]],
+            "msg": _NOT_JSON if tuple(one["loc"]) == ("body",) else one["msg"],
+            "type": one["type"],
+        }
         for one in error.errors()[:_MOST_PROBLEMS]
     ]
     return _json({"detail": problems}, 422)

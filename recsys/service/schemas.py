@@ -1,9 +1,9 @@
 """What the service takes and gives, with its limits. The OpenAPI description is made from these."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 MOST_BODY_BYTES = 256 * 1024
 MOST_IDS = 1000
@@ -26,6 +26,21 @@ class _Asked(BaseModel):
 
     top: Top | None = None
     """The most items to give. By default, the length of the published lists."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """Clients write null for an empty list, and `top=` for no number."""
+        if not isinstance(given, dict):
+            return given
+        return {
+            key: one for key, one in given.items() if one is not None and (key, one) != ("top", "")
+        }
+
+
+class UserQuery(_Asked):
+    user: Id
+    """A user's id."""
 
 
 class ItemQuery(_Asked):

@@ -21,6 +21,7 @@ from pathlib import Path
 from recsys.core.child import child
 from recsys.core.tokens import kept_secret
 from recsys.errors import RecsysError
+from recsys.publishing.release import Release
 from recsys.publishing.store import ReleaseStore
 from recsys.publishing.workspace import Workspace
 
@@ -83,6 +84,7 @@ class Supervisor:
         self._process: subprocess.Popen[str] | None = None
         self._running = ExitStack()
         self._failed: tuple[str | None, float] = None, 0
+        self._is_cut_off = False
 
     def watch(self) -> None:
         while True:
@@ -92,8 +94,9 @@ class Supervisor:
     def step(self) -> None:
         """A release that cannot be loaded, or is gone, leaves the one before in service."""
         if self._process and self._process.poll() is not None:
-            raise RecsysError("the workers have stopped. Mend what is logged above, and restart.")
-        current = self._store.current()
+            log.warning("The workers' parent died (%s), and is replaced.", self._process.returncode)
+            self._process, self._orders = None, replace(self._orders, release=None)
+        current = self._current()
         folder = str(current.folder) if current else None
         is_resting = folder == self._failed[0] and time.monotonic() < self._failed[1]
         if current and folder != self._orders.release and not is_resting:
@@ -109,6 +112,16 @@ class Supervisor:
 
     def stop(self) -> None:
         self._running.close()
+
+    def _current(self) -> Release | None:
+        """A mount that is away for a while must not end a service that has all it needs."""
+        try:
+            current, self._is_cut_off = self._store.current(), False
+        except (OSError, RecsysError) as error:
+            if not self._is_cut_off:
+                log.warning("The current release cannot be looked up: %s", error)
+            current, self._is_cut_off = None, True
+        return current
 
     def _move_to(self, release: str | None) -> bool:
         first_row = self._orders.workers - self._orders.first_row

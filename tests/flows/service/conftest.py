@@ -19,6 +19,8 @@ SOLD_OUT, PINNED = ITEMS[::9], ITEMS[1]
 BOOKS = RATINGS.replace({"user": {"U000": ODD_USER}})
 CLICKS = events_table(click_stream(150, 60).events, slice(None)).to_pandas()
 CLICKS = CLICKS[["user", "item", "timestamp", "kind", "order"]].astype({"user": str, "item": str})
+_AGAIN = CLICKS.query("kind == 'purchase'").head(20).assign(timestamp=CLICKS["timestamp"].max())
+CLICKS = pd.concat([CLICKS, _AGAIN.assign(order="again " + _AGAIN["user"])], ignore_index=True)
 
 
 @pytest.fixture(scope="package")
@@ -47,7 +49,7 @@ def books(tmp_path_factory, prefect_api):
 
 @pytest.fixture(scope="package")
 def clicks(tmp_path_factory, prefect_api):
-    """Views, carts and purchases in sessions."""
+    """Views, carts and purchases in sessions, a few of them repeats."""
     shop = Shop(tmp_path_factory.mktemp("clicks"), prefect_api)
     shop.items.unlink()
     shop.export(CLICKS)

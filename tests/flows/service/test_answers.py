@@ -140,6 +140,15 @@ def test_each_items_neighbours_are_the_tables(clicks, path, name, column):
         assert answer == list(zip(own[column], own["score"], own["item"], strict=True))
 
 
+def test_what_a_user_may_buy_again_is_the_tables(clicks):
+    table = clicks.shop.table("buy_again").astype({"user": str})
+    user = table["user"].value_counts().idxmax()
+    own = list(table.loc[table["user"] == user, "item"])
+    assert [row["item"] for row in get(clicks, "/buy-again", user=user)] == own
+    assert [row["item"] for row in get(clicks, "/buy-again", user=user, top=1)] == own[:1] != own
+    assert get(clicks, "/buy-again", user="a stranger") == []
+
+
 def test_more_similar_items_than_were_published_are_the_librarys(books):
     made = library(books.shop.workspace).similar(ITEMS[3], 15)
     answer = get(books, "/similar", item=ITEMS[3], top=15)

@@ -2,6 +2,7 @@ import re
 import socket
 import stat
 import sys
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
@@ -20,6 +21,7 @@ def stranger(books):
 
 def test_only_the_token_opens_the_data(books, stranger):
     paths = ["/recommendations", "/similar?item=1", "/bought-together?item=1", "/metrics"]
+    paths.append("/buy-again?user=U001")
     for given in ("", "Bearer", "Bearer wrong", books.token, f"Bearer {books.token[:-1]}"):
         for path in [*paths, "/explorer/", "/explorer/releases"]:
             assert stranger.get(path, headers={"Authorization": given}).status_code == 401
@@ -59,6 +61,32 @@ def test_what_is_past_a_limit_is_refused_in_few_words(books, body, field):
 def test_a_broken_body_is_the_callers_error(books, body):
     headers = {"Content-Type": "application/json"}
     assert books.api.post("/recommendations", content=body, headers=headers).is_client_error
+
+
+def test_a_post_that_would_be_misread_is_told_how_to_ask(books):
+    in_the_query = books.api.post("/recommendations?user=U001", json={"top": 3})
+    assert in_the_query.status_code == 422 and "in the JSON body" in in_the_query.text
+    unlabelled = books.api.post("/recommendations", content=b'{"user": "U001"}')
+    assert unlabelled.status_code == 422 and "Content-Type" in unlabelled.text
+
+
+def test_a_null_or_empty_field_is_as_if_left_out(books):
+    usual = books.api.get("/recommendations?user=U001").json()
+    assert books.api.get("/recommendations?user=U001&top=&list=&category=&exclude=").json() == usual
+    nulls = dict.fromkeys(["top", "list", "category", "exclude", "items", "candidates"])
+    assert books.api.post("/recommendations", json=nulls | {"user": "U001"}).json() == usual
+
+
+@pytest.mark.parametrize(("spoil", "mend"), [(Path.touch, Path.unlink), (Path.mkdir, Path.rmdir)])
+def test_it_is_unhealthy_while_it_cannot_tell_who_is_forgotten(books, stranger, spoil, mend):
+    spoil(forgotten := books.shop.workspace / "forgotten.json")
+    try:
+        answer = books.api.get("/recommendations?user=U001")
+        assert answer.status_code == 503 and "forgotten.json" in answer.text
+        assert stranger.head("/health").status_code == 503
+    finally:
+        mend(forgotten)
+    assert stranger.head("/health").status_code == 200
 
 
 def test_what_is_at_the_limits_is_answered(books):

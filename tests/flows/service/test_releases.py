@@ -89,11 +89,21 @@ def test_releases_a_rollback_and_an_erasure_under_load_lose_and_mix_nothing(shop
         workers[0].kill()
         eventually(lambda: len(alive(service.family())) == 3 and workers[0] not in service.family())
 
+        service.family()[0].kill()
+        eventually(lambda: not alive(workers) and len(alive(service.family())) == 3)
+
         damaged = Workspace(shop.workspace).store.find(second)
         (damaged.folder / "models" / "ranker.npz").write_bytes(b"")
         Workspace(shop.workspace).store.make_current(damaged)
         eventually(lambda: "cannot be loaded" in service.log())
         assert "ranker.npz is missing or damaged" in service.log()
+        with service.client() as anew:
+            assert anew.get("/recommendations").json()["release"] == last
+
+        shop.current.unlink()
+        shop.current.mkdir()
+        (shop.current / "manifest.json").mkdir()
+        eventually(lambda: "cannot be looked up" in service.log())
         with service.client() as anew:
             assert anew.get("/recommendations").json()["release"] == last
 
