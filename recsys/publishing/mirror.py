@@ -15,7 +15,7 @@ from recsys.publishing.checksums import CHECKSUMS, digest_of
 from recsys.publishing.destinations.base import FORMAT_VERSION
 from recsys.publishing.destinations.copies import POINTER, RECEIPT, Copies, Receipt
 from recsys.publishing.destinations.folder import copies_at
-from recsys.publishing.release import MANIFEST, DamagedError, Release
+from recsys.publishing.release import MANIFEST, MEASURING, DamagedError, Release
 from recsys.publishing.store import ReleaseStore, is_release_id
 from recsys.publishing.tables import TABLE_FILES
 
@@ -36,8 +36,8 @@ class Mirror:
     """A store of one release, which only its owner can read. It outlasts a restart."""
 
     def __init__(self, place: Path | str, store: ReleaseStore, but: tuple[str, ...] = ()) -> None:
-        """Files whose names start with one of `but` are left where they are."""
-        self.place, self.store, self._but = place, store, but
+        """It leaves out what only the next run needs, and names that start with one of `but`."""
+        self.place, self.store, self._but = place, store, (MEASURING, *but)
         self._last: tuple[str, Release] | None = None
         self._failed: tuple[str, float, Exception] | None = None
 

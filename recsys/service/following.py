@@ -42,6 +42,8 @@ def following(place: Path | str, workspace: Workspace, seconds: float) -> Iterat
                 problem = str(error)
             except Exception as error:  # or the service would go on, and never be renewed
                 problem = f"{place} cannot be followed ({error!r})."
+            if stop.is_set():  # a request that our own ending cut short is no news
+                break
             if problem and problem != before:
                 log.warning("%s The service goes on as it is, and tries again.", problem)
             elif before and not problem:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from recsys.core.arrays import UNKNOWN, Bools
 from recsys.errors import InputError
 from recsys.publishing.forgotten import Forgotten
-from recsys.publishing.release import Release
+from recsys.publishing.release import MEASURING, Release
 from recsys.publishing.tables import (
     BOUGHT_TOGETHER,
     BUY_AGAIN,
@@ -33,7 +33,7 @@ class LoadedRelease:
     """It reads no file of the release again, so the folder may be pruned while it serves."""
 
     def __init__(self, workspace: Workspace, release: Release) -> None:
-        release.require_whole(quickly=True)
+        release.require_whole(quickly=True, but=(MEASURING,))
         self.release, self.id = release, release.id
         self.server = server = ListServer.read(release.folder)
         self.dataset = server.dataset

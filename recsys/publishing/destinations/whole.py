@@ -10,6 +10,7 @@ from recsys.publishing.release import (
     CURVES,
     LEADERBOARD,
     MANIFEST,
+    MEASURING,
     OUTCOMES,
     REPORT,
     TRIALS,
@@ -29,14 +30,8 @@ class WholeRelease(FolderDestination):
         *TABLE_PATTERNS,
         *_UNLISTED,
         *(CURVES, LEADERBOARD, OUTCOMES, TRIALS, "catalogue.parquet", "user_info.parquet"),
-        *(
-            "rules.npz",
-            "sketch.npz",
-            "models/*.npz",
-            "ratings/*.parquet",
-            "ratings/totals.npz",
-            "ratings/*/*.parquet",
-        ),
+        *("rules.npz", "sketch.npz", "models/*.npz", f"{MEASURING}*"),
+        *("ratings/*.parquet", "ratings/totals.npz", "ratings/*/*.parquet"),
     )
 
     def write(self, release: Path, folder: Path) -> dict[str, Path]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import stat
 import tempfile
 
@@ -15,6 +16,7 @@ from recsys.publishing.release import DamagedError
 from recsys.publishing.store import ReleaseStore
 from recsys.publishing.workspace import Workspace
 from recsys.service.following import following
+from recsys.service.loaded import LoadedRelease
 from tests.format1.test_format1 import unpack
 from tests.publishing.destinations.releases import no_secrets
 
@@ -56,6 +58,18 @@ def test_a_mirror_is_private_and_holds_the_current_release_alone(mirror, bucket,
     WholeRelease(path=bucket.url).sync(releases[1].folder, no_secrets)
     assert [mirror.update()] == mirror.store.releases() == [mirror.store.current()]
     assert mirror.store.current().id == releases[1].id
+
+
+def test_what_only_the_next_run_needs_is_not_downloaded(releases, tmp_path):
+    release = shutil.copytree(releases[0].folder, tmp_path / releases[0].id)
+    (release / "measuring").mkdir()
+    (release / "measuring" / "ease.npz").write_bytes(b"x")
+    files = releases[0].record["files"] | {"measuring/ease.npz": 1}
+    (release / "manifest.json").write_text(json.dumps(releases[0].record | {"files": files}))
+    WholeRelease(path=tmp_path / "out").sync(release, no_secrets)
+    copy = Mirror(tmp_path / "out", ReleaseStore(tmp_path / "mirror")).update()
+    assert not (copy.folder / "measuring").exists()
+    assert LoadedRelease(Workspace(tmp_path), copy).id == release.name
 
 
 def test_damage_is_named_and_not_fetched_again_until_it_is_repaired(mirror, bucket, releases):
