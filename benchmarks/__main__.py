@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.harness import SHAPES
 
 BY_SHAPE = ("matfac", "ials", "top_n", "pipeline")
-ONCE = ("fm", "torch_mf", "similar", "reading", "destinations", "overhead", "service")
+ONCE = ("fm", "torch_mf", "similar", "reading", "destinations", "overhead", "bots", "service")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", nargs="+", choices=BY_SHAPE + ONCE, default=BY_SHAPE + ONCE)

@@ -16,6 +16,7 @@ class Baskets:
 
     items: sparse.csr_array
     """Orders x items, with a 1 for each item however many were bought."""
+    user: Codes
     time: Longs
 
 
@@ -25,7 +26,8 @@ def baskets(rows: Rows) -> Baskets:
     Where nothing is bought, they are its sessions' events of the strongest kind.
     """
     if rows.log is None or not len(rows.log.order):
-        return Baskets(sparse.csr_array((0, rows.n_items), dtype=np.float32), np.empty(0, np.int64))
+        nothing = sparse.csr_array((0, rows.n_items), dtype=np.float32)
+        return Baskets(nothing, np.empty(0, np.int32), np.empty(0, np.int64))
     events, flat = rows.log.columns(), rows.unmerged
     keep = (events["order"] != UNKNOWN) & rows.per_event(rows.kept)
     keep &= events.get("kind", PURCHASE) == rows.log.strongest
@@ -34,7 +36,7 @@ def baskets(rows: Rows) -> Baskets:
     cells = order.astype(np.int32), flat.item[keep]
     items = sparse.csr_array((np.ones(len(order), np.float32), cells), (len(first), rows.n_items))
     items.data[:] = 1
-    return Baskets(items, flat.time[keep][first])
+    return Baskets(items, flat.user[keep][first], flat.time[keep][first])
 
 
 def orders(rows: Rows) -> Longs | None:

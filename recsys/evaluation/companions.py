@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 from pydantic import BaseModel
 
-from recsys.data.rows import Rows
-from recsys.data.visits import baskets
+from recsys.data.interactions import Interactions
 from recsys.evaluation.gain import FEWEST_USERS
 from recsys.evaluation.leaderboard import Figure
 from recsys.evaluation.measure import Measure
@@ -32,9 +31,9 @@ class CompanionMetrics(BaseModel):
         )
 
 
-def evaluate_companions(rows: Rows, k: int) -> CompanionMetrics | None:
+def evaluate_companions(data: Interactions, k: int) -> CompanionMetrics | None:
     """None if there are too few orders to judge by."""
-    earlier, later = split_orders(telling_orders(baskets(rows)))
+    earlier, later = split_orders(telling_orders(data))
     if later.shape[0] < FEWEST_USERS:
         return None
     models = Companions.fit(earlier), Companions(earlier, half_life=None)

@@ -4,8 +4,8 @@
 
 Lift is how many times as often they meet as they would by chance. From 2 up the share counts in
 full, and a best-seller that is in every kind of order scores about 0. An order counts by
-size ** -0.5, as a large one says less of each pair, and fades with its age. This ranks items for
-items, so it is not in the table of models.
+size ** -0.5, as a large one says less of each pair, and fades with its age. One user's many orders
+of an item count as a few. This ranks items for items, so it is not in the table of models.
 """
 
 from __future__ import annotations
@@ -17,7 +17,9 @@ import numpy as np
 from scipy import sparse
 
 from recsys.core.arrays import UNKNOWN, Bools, Codes, Doubles, Floats
-from recsys.data.visits import Baskets
+from recsys.data.bots import by_people, of_a_heavy_user
+from recsys.data.interactions import Interactions
+from recsys.data.visits import baskets
 from recsys.models.common.links import strongest_entries
 from recsys.scoring.metrics import ndcg
 from recsys.scoring.scores import Lists
@@ -33,7 +35,7 @@ _ITEMS_AT_ONCE = 512
 @dataclass(frozen=True, eq=False)
 class Companions:
     orders: sparse.csr_array
-    """Orders x items, oldest first."""
+    """Orders x items, oldest first, with what each line counts for."""
     half_life: float | None = np.inf
     """None for plain counts of shared orders, which are the yardstick."""
 
@@ -51,7 +53,7 @@ class Companions:
         lists = Lists.empty(len(items), length)
         for start in range(0, len(items), _ITEMS_AT_ONCE):
             some = items[start : start + _ITEMS_AT_ONCE]
-            block = self._weighted[some] @ self.orders
+            block = self._weighted[some] @ self._lines
             item, other = np.repeat(some, np.diff(block.indptr)), block.indices
             score = self._scores(item, other, block.data)
             floor = score.min(initial=0) - np.float32(1)  # the selection is by size, so lift all
@@ -67,7 +69,7 @@ class Companions:
         counts = np.zeros_like(lists.item)
         for start in range(0, len(items), _ITEMS_AT_ONCE):
             some = slice(start, start + _ITEMS_AT_ONCE)
-            block, filled = self._by_item[items[some]] @ self.orders, lists.item[some] != UNKNOWN
+            block, filled = self._by_item[items[some]] @ self._lines, lists.item[some] != UNKNOWN
             if filled.any():
                 block.sort_indices()
                 counts[some][filled] = block[np.nonzero(filled)[0], lists.item[some][filled]]
@@ -94,7 +96,7 @@ class Companions:
         if self.half_life is None:
             return together
         sales, places = self._totals
-        by_chance = places[item] * sales[other] / (self._weights @ (self._sizes - 1))
+        by_chance = places[item] * sales[other] / (self._weights @ (self._says * (self._sizes - 1)))
         return (np.minimum(together, 2 * (together - by_chance)) / sales[item]).astype(np.float32)
 
     @cached_property
@@ -107,31 +109,54 @@ class Companions:
         return np.diff(self.orders.indptr).astype(np.float32)
 
     @cached_property
+    def _says(self) -> Floats:
+        """What each order counts for, before its size and its age."""
+        return np.asarray(self.orders.sum(axis=1) / self._sizes)
+
+    @cached_property
     def _weights(self) -> Floats:
-        if self.half_life is None:
-            return np.ones_like(self._sizes)
-        age = np.linspace(1, 0, len(self._sizes), dtype=np.float32)
+        assert self.half_life is not None
+        age = 1 - np.cumsum(self._says, dtype=np.float64) / self._says.sum()
         faded = 0.5 ** (age / self.half_life) + _NEVER_FADES
         return (faded / np.sqrt(self._sizes)).astype(np.float32)
 
     @cached_property
+    def _lines(self) -> sparse.csr_array:
+        return self.orders.sign()
+
+    @cached_property
     def _by_item(self) -> sparse.csr_array:
-        return self.orders.T.tocsr()
+        return self._lines.T.tocsr()
 
     @cached_property
     def _weighted(self) -> sparse.csr_array:
-        weighted = self._by_item.copy()
-        weighted.data = self._weights[weighted.indices]
+        if self.half_life is None:
+            return self._by_item
+        weighted = self.orders.T.tocsr()
+        weighted.data *= self._weights[weighted.indices]
         return weighted
 
 
-def telling_orders(baskets: Baskets) -> sparse.csr_array:
-    """Those that hold a pair, oldest first. Orders of one moment, or of none, are shuffled."""
-    sizes = np.diff(baskets.items.indptr)
+def telling_orders(data: Interactions) -> sparse.csr_array:
+    """People's that hold a pair, oldest first. Orders of one moment, or of none, are shuffled."""
+    held = baskets(data.select(by_people(data)))
+    sizes = np.diff(held.items.indptr)
     kept = np.random.default_rng(0).permutation(
         np.flatnonzero((sizes > 1) & (sizes <= LARGEST_ORDER))
     )
-    return baskets.items[kept[np.argsort(baskets.time[kept], kind="stable")]]
+    kept = kept[np.argsort(held.time[kept], kind="stable")]
+    orders = held.items[kept]
+    orders.data = _says(np.repeat(held.user[kept], sizes[kept]), orders.indices, data.n_items)
+    return orders
+
+
+def _says(user: Codes, item: Codes, n_items: int) -> Floats:
+    """What each line counts for. A user's lines of one item add up to a loyal user's at most."""
+    keys = user.astype(np.int64) * n_items + item
+    pairs, pair, times = np.unique(keys, return_inverse=True, return_counts=True)
+    most = np.zeros(user.max(initial=0) + 1, np.int64)
+    np.maximum.at(most, pairs // n_items, times)
+    return np.minimum(of_a_heavy_user(most) / times, 1).astype(np.float32)[pair]
 
 
 def split_orders(orders: sparse.csr_array) -> tuple[sparse.csr_array, sparse.csr_array]:

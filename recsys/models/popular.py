@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from recsys.core.arrays import Floats, Longs
+from recsys.data.bots import by_people
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.models.base import Context, ModelSettings, Scorer
@@ -26,6 +27,7 @@ class Popular(ModelSettings):
 
 
 def popularity(data: Interactions) -> Floats:
+    data = data.select(by_people(data))
     return popularity_of(
         np.bincount(data.item[data.liked], minlength=data.n_items), data.item_sizes
     )

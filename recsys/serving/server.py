@@ -23,7 +23,6 @@ from recsys.data.hashing import text_hashes
 from recsys.data.history import History
 from recsys.data.log import PURCHASE
 from recsys.data.rows import NO_TIME
-from recsys.data.visits import baskets
 from recsys.errors import ModelError, SettingsError
 from recsys.models.companions import Companions, telling_orders
 from recsys.models.popular import popularity
@@ -147,7 +146,7 @@ class ListServer:
 
     def bought_together(self, top: int) -> Iterator[pa.Table]:
         """In batches. They are counted afresh from the orders, so a refresh renews them."""
-        companions = Companions.fit(telling_orders(baskets(self.dataset.ratings)))
+        companions = Companions.fit(telling_orders(self.dataset.ratings))
         items = np.unique(companions.orders.indices).astype(np.int32)
 
         def table(batch: slice) -> pa.Table:

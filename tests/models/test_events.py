@@ -147,6 +147,24 @@ def test_bought_together_puts_the_true_companion_above_the_best_seller():
     assert measured.popularity_bias[0] < measured.popularity_bias[1] / 1.5
 
 
+@pytest.mark.parametrize("n_orders", [2000, 6000], ids=["a busy account", "a bot"])
+def test_one_users_many_orders_do_not_swamp_bought_together(n_orders):
+    events, number = GROCER.events, np.arange(n_orders).repeat(2)
+    people = frame(replace(events, kind=events.order)).rename(columns={"kind": "order_id"})
+    people["timestamp"] = events.time
+    first, second = people["item"].value_counts().index[[10, -1]]
+    bot = pd.DataFrame({"user": "bot", "item": [first, second] * n_orders, "order_id": -1 - number})
+    bot["timestamp"] = events.time.max() + number
+
+    def best(*parts):
+        pairs = recsys.fit(pd.concat(parts), "popular").bought_together(top=1)
+        return pairs.set_index("item")["other_item"]
+
+    before, after = best(people), best(people, bot)
+    assert after[first] == before[first]
+    assert (after == before).mean() > 0.97
+
+
 def test_a_few_orders_and_a_huge_one_are_no_trouble():
     lines = [
         ("a", "x", 1),
