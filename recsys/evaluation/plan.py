@@ -10,6 +10,7 @@ from recsys.data.profile import Profile
 from recsys.errors import ModelError, SettingsError
 from recsys.evaluation.settings import ComparisonSettings
 from recsys.models.base import RankerSettings
+from recsys.models.blend.recipe import graph_filter_suffices
 from recsys.models.deep.settings import has_torch
 from recsys.models.registry import model_class, model_names
 
@@ -143,6 +144,10 @@ def plan_run(settings: ComparisonSettings, profile: Profile) -> RunPlan:
         )
     stand_in = ["baseline"] if rating_models and not settings.rating_model else []
     searches = {name: _search(name, settings) for name in names}
+    outclassed = graph_filter_suffices(profile.users, profile.items, profile.has_times)
+    if outclassed and settings.effort == "standard" and "graph-filter" in rankers:
+        rivals = [name for name in rankers if not settings.given(name).predicts_ratings]
+        searches |= {name: _search(name, settings.replace(effort="quick")) for name in rivals}
     fixed = {name: _fixed(name, settings, repeats) for name in names}
     weights = _weights(settings, profile.activity.weaker_kinds)
     return RunPlan(searches, rankers, rating_models, notes, fixed, repeats, weights, stand_in)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys.core.arrays import UNKNOWN, Codes, Doubles, Floats
+from recsys.core.arrays import UNKNOWN, Codes, Doubles, Floats, Longs
 from recsys.data.hashing import id_hashes
 from recsys.data.interactions import Interactions
 from recsys.data.split import TRAIN, VALIDATION, Method, Parts, SplitSettings, assign_parts, split
@@ -102,14 +102,13 @@ class Question:
         telling = gain.any(axis=1)
         if not telling.any():
             return None, len(users)
-        items, gain, offset = _thinned(items, gain, seed)
-        items[~telling] = UNKNOWN
-        names = tuple(candidates.plain_sum())
-        features = candidates.map_features(lambda table: table.transpose(0, 2, 1), items, names)
-        return Examples(names, features[telling], gain[telling], offset[telling]), len(users)
+        places, gain, offset = _thinned(items[telling], gain[telling], seed)
+        names = tuple(Candidates(members, history.take(np.zeros(1, np.int32))).plain_sum())
+        features = candidates.features_at(telling, places, names)
+        return Examples(names, features, gain, offset), len(users)
 
 
-def _thinned(items: Codes, gain: Doubles, seed: int) -> tuple[Codes, Floats, Floats]:
+def _thinned(items: Codes, gain: Doubles, seed: int) -> tuple[Longs, Floats, Floats]:
     """One candidate stands for each run of places, and the runs lengthen down the list.
 
     A wanted one is always taken. With each run's length as an offset, the softmax is unbiased.
@@ -119,9 +118,10 @@ def _thinned(items: Codes, gain: Doubles, seed: int) -> tuple[Codes, Floats, Flo
     starts = edges[:-1].astype(np.int64)
     luck = np.random.default_rng(seed % 2**64).integers(1 << 20, size=items.shape)
     key = (((gain > 0) << 20) + luck) * depth + np.arange(depth)
-    chosen = np.take_along_axis(items, np.maximum.reduceat(key, starts, axis=1) % depth, axis=1)
-    offset = np.where(chosen == UNKNOWN, -np.inf, np.log(np.diff(edges)))
-    return chosen, np.add.reduceat(gain, starts, axis=1).astype("f4"), offset.astype("f4")
+    places = np.maximum.reduceat(key, starts, axis=1) % depth
+    is_padding = np.take_along_axis(items, places, axis=1) == UNKNOWN
+    offset = np.where(is_padding, -np.inf, np.log(np.diff(edges)))
+    return places, np.add.reduceat(gain, starts, axis=1).astype("f4"), offset.astype("f4")
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from recsys.compute.parallel import map_chunks
-from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats
+from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats, Longs
 from recsys.core.storage import Stored
 from recsys.data.history import History
 from recsys.models.blend.features import BlendFeatures, Feature
@@ -115,7 +115,33 @@ class Candidates:
         """Apply a function to users x the named features x places, a few users at a time."""
         usual = self._usual_scores
         scores = usual if items is self.usual else self._scores_of(items)
+        return self._mapped(function, items, names, scores, usual)
 
+    def features_at(self, users: Bools, places: Longs, names: Sequence[str]) -> Floats:
+        """These users x some places of their usual candidates x the named features."""
+        usual = self._scores_of(np.where(users[:, None], self.usual, UNKNOWN))
+        usual = {label: table[users] for label, table in usual.items()}
+        scores = {label: np.take_along_axis(table, places, 1) for label, table in usual.items()}
+        items = np.take_along_axis(self.usual[users], places, 1)
+        theirs = Candidates(self.members, self.history.take(np.flatnonzero(users).astype(np.int32)))
+        return theirs._mapped(lambda table: table.transpose(0, 2, 1), items, names, scores, usual)
+
+    def plain_sum(self) -> dict[str, float]:
+        """A weight for each feature: the retrievers' sum, which leans to habits and to hits."""
+        retrievers, usual = self.members.retrievers, self._usual_scores
+        weights = {f"{label}: score": 2 / len(retrievers) for label in retrievers}
+        weights |= {f"{label}: prediction": 1.5 for label in self.members.models} | _PRIOR
+        names = self._features(slice(0, 1), self.usual, usual, usual)
+        return {name: weights.get(name, 0) for name in names}
+
+    def _mapped(
+        self,
+        function: Callable[[Floats], Floats],
+        items: Codes,
+        names: Sequence[str],
+        scores: _ByLabel,
+        usual: _ByLabel,
+    ) -> Floats:
         def apply(start: int, stop: int) -> Floats:
             features = self._features(slice(start, stop), items, scores, usual)
             table = np.empty((stop - start, len(names), items.shape[1]), np.float32)
@@ -125,14 +151,6 @@ class Candidates:
 
         chunk = max(_PAIRS_AT_ONCE // items.shape[1], 1)
         return np.concatenate(map_chunks(apply, len(items), chunk))
-
-    def plain_sum(self) -> dict[str, float]:
-        """A weight for each feature: the retrievers' sum, which leans to habits and to hits."""
-        retrievers, usual = self.members.retrievers, self._usual_scores
-        weights = {f"{label}: score": 2 / len(retrievers) for label in retrievers}
-        weights |= {f"{label}: prediction": 1.5 for label in self.members.models} | _PRIOR
-        names = self._features(slice(0, 1), self.usual, usual, usual)
-        return {name: weights.get(name, 0) for name in names}
 
     def _offers(self, depth: int, seen: History, allowed: Bools, spare: int = 0) -> Iterator[Codes]:
         for (scores, _), length in zip(self._sources, self._lengths(depth), strict=True):

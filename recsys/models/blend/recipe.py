@@ -18,8 +18,7 @@ from recsys.models.trained import Trained, train
 # Other models cost users x items to retrieve, so beyond this many pairs they only give features.
 _MOST_DENSE_PAIRS = 5e9
 _MOST_ROWS_FOR_ALL = 3_000_000
-# With more users and more items than this, and no times, nothing adds to the graph filter.
-_MOST_FOR_EASE = 10_000
+_MOST_FOR_OTHERS = 10_000
 
 USUAL_MEMBERS = ("graph-filter", "ease", "rp3beta", "sequence", "ials", "content", "matfac-als")
 
@@ -136,9 +135,14 @@ class Recipe:
         return all(len(member.shown(data)) for member in self.models.values())
 
 
+def graph_filter_suffices(users: int, items: int, has_times: bool) -> bool:
+    """Without times, and with this many users and items, the other rankers add nothing to it."""
+    return not has_times and min(users, items) > _MOST_FOR_OTHERS
+
+
 def _usual_members(data: Interactions, context: Context, by_time: bool) -> list[str]:
     counts, is_large = data.counts(), len(data) > _MOST_ROWS_FOR_ALL
-    needs_others = by_time or min(counts["users"], counts["items"]) <= _MOST_FOR_EASE
+    needs_others = not graph_filter_suffices(counts["users"], counts["items"], by_time)
     suits = {
         "ease": needs_others,
         "rp3beta": needs_others and not is_large,
