@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from recsys.core.arrays import Bools, Codes, Floats, Longs
+from recsys.data.bots import by_people
 from recsys.data.dataset import Dataset
 from recsys.data.downsize import Core
 from recsys.data.hashing import id_hashes, under_share
@@ -125,7 +126,7 @@ class Experiment:
 
     def sampled(self, most_ratings: int) -> Experiment:
         """The same experiment on a share of the users, whose training rows are about so many."""
-        share = most_ratings / len(self.training)
+        share = most_ratings / np.count_nonzero(by_people(self.training))
         if share >= 1:
             return self
         chosen = under_share(id_hashes(self._data.users, self.seed + _TUNING), share)
@@ -194,8 +195,8 @@ def with_test_set(dataset: Dataset, test: Interactions) -> tuple[Dataset, Intera
 def hold_out(
     data: Interactions, core: Core, how: SplitSettings, dropped_users: bool, seed: int
 ) -> Split:
-    """Split the events that are judged: all of them, or else the core's alone."""
-    judged = np.ones(len(data), bool) if dropped_users else core.holds(data)
+    """Split the events that are judged: those of all people, or else the core's alone."""
+    judged = by_people(data) if dropped_users else by_people(data) & core.holds(data)
     of_judged = split(data.select(judged), how, seed)
     parts, rated = np.full(len(data.unmerged), TRAIN, np.int8), data.unmerged.rated
     parts[data.per_event(judged)] = of_judged.parts

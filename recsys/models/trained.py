@@ -15,6 +15,7 @@ import numpy as np
 from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats, Longs
 from recsys.core.resources import memory_bytes
 from recsys.core.storage import Stored
+from recsys.data.bots import by_people
 from recsys.data.history import History
 from recsys.data.interactions import Interactions, positions
 from recsys.data.scale import RatingScale
@@ -122,7 +123,9 @@ def train(
     `unseen` tells for each event whether it was held out of `start`.
     """
     context = context or Context()
-    usable = settings.shown(data)
+    # A bot's rows are learned from only where there are no others.
+    people = by_people(data)
+    usable = settings.shown(data.select(people)) or settings.shown(data)
     if not len(usable):
         needs_ratings = len(data) and settings.predicts_ratings
         needs = "ratings, and the data has none" if needs_ratings else "at least one row"
@@ -154,7 +157,8 @@ def train(
     if start:
         if not settings.continues or start.name != settings.name:
             raise ModelError(f"{settings.name} cannot continue from {start.name}. Fit it afresh.")
-        unseen = unseen if len(own) == len(data) else None
+        if unseen is not None:
+            unseen = unseen[data.per_event(people)] if len(own) == people.sum() else None
         earlier = Start(start.scorer, start._user_code[users], start.item_code[items], unseen)
         own_context = replace(own_context, start=earlier)
 

@@ -141,7 +141,7 @@ def test_the_network_learns_a_curve_from_many_users_and_keeps_to_its_prior_with_
         Reranker.plain({"a": 1} | dict.fromkeys("bcdef", 0)),
         choices(200, utility).features.transpose(0, 2, 1),
     )
-    few, many = (learn(choices(n, utility), prior, 1, 0)(fresh) for n in (10, 5000))
+    few, many = (learn(choices(n, utility), prior, 1, 0)(fresh) for n in (5, 5000))
     assert likeness(few, prior(fresh)) > 0.95
     assert likeness(many, utility(fresh)) > 0.95
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from recsys.core.arrays import UNKNOWN
 from recsys.data.generate import planted
@@ -13,6 +14,7 @@ from recsys.models.base import Context, RankerSettings
 from recsys.models.blend import Blend
 from recsys.models.blend.folds import _thinned
 from recsys.models.blend.horizon import horizon_of
+from recsys.models.common.links import LinkScorer
 from recsys.models.registry import model_settings
 from recsys.models.trained import train
 from recsys.scoring.metrics import hits
@@ -21,15 +23,15 @@ from tests.examples import interactions
 DATA = planted(400, 300, 6000, genres=5, tail=0.6).ratings
 
 
-def walks(seconds_apart, n_users=500, length=24):
-    """Each user mostly steps to the one item that follows the last, among 400."""
+def walks(seconds_apart, n_users=500, length=24, n_items=400):
+    """Each user mostly steps to the item that follows the last."""
     random = np.random.default_rng(0)
-    following, rows = random.permutation(400), {}
+    following, rows = np.roll(np.arange(n_items), -1), {}
     for user in range(n_users):
-        item = random.integers(400)
+        item = random.integers(n_items)
         for step in range(length):
-            rows.setdefault((f"u{user}", f"i{item:03}"), (None, step * seconds_apart))
-            item = following[item] if random.random() < 0.7 else random.integers(400)
+            rows.setdefault((f"u{user}", f"{item:04}"), (None, step * seconds_apart))
+            item = following[item] if random.random() < 0.7 else random.integers(n_items)
     return interactions(*[(*pair, *row) for pair, row in rows.items()])
 
 
@@ -61,7 +63,7 @@ class Fit:
 
 @pytest.fixture
 def costly():
-    """A member that is trained once. It reads the last item alone, or else knows nothing."""
+    """A member that is trained once. It knows where the walks lead, or else nothing."""
     fits = []
 
     class Costly(RankerSettings):
@@ -71,9 +73,9 @@ def costly():
 
         def fit(self, data, context):
             fits.append(Fit(len(data), context.start is not None))
-            sharp = {"recency": 3, "window": 1, "backward": 0}
-            own = model_settings("sequence", **sharp) if self.useful else model_settings("popular")
-            return own.fit(data, context)
+            if not self.useful:
+                return model_settings("popular").fit(data, context)
+            return LinkScorer(sparse.eye_array(data.n_items, k=1, dtype="f4", format="csr"), 3)
 
     yield Costly, fits
     del RankerSettings.defined["costly"]
@@ -96,7 +98,7 @@ def test_it_takes_a_tuned_member_as_it_is_and_keeps_its_settings_for_the_refit()
 
 
 def test_a_costly_member_that_gains_joins_and_is_trained_once_and_then_continued(costly):
-    (model, fits), data = costly, walks(60, length=12)
+    (model, fits), data = costly, walks(DAY, length=12, n_items=2500)
     blend, _, unseen = compared(data, [model()])
     settings = blend.settings.for_refit(blend.scorer).replace(hold_outs=3)
     final = train(settings, data, start=blend, unseen=unseen)
