@@ -47,7 +47,7 @@ class Blend(RankerSettings):
     horizon: Horizon | None = None
     """Learn to foretell the next `visit`, or the next `weeks`. By default, as the data suggests."""
     candidates: int | None = Field(None, ge=10, le=5000)
-    """How many items to re-rank for each user. By default 100, or up to 200 for few users."""
+    """How many items to re-rank for each user. By default 100, or up to 300 for few users."""
     hold_outs: int | None = Field(None, ge=0, le=6)
     """How many times to hold rows out and train the members on the rest. By default 1 to 6."""
     regularization: float = Field(1, gt=0, le=1e6)
@@ -165,7 +165,7 @@ class Blend(RankerSettings):
         return sum(needs) + examples + 60 * len(data)
 
     def _depth(self, data: Interactions) -> int:
-        usual = int(np.clip(150_000 // data.counts()["users"], 100, 200))
+        usual = int(np.clip(300_000 // data.counts()["users"], 100, 300))
         return min(self.candidates or usual, data.n_items)
 
     def _hold_outs(self, data: Interactions, by_time: bool, validated: bool) -> int:

@@ -149,7 +149,10 @@ class Training:
             for starts in ((0, 1), (2,))
         )
         judged = Examples.joined(judging, names)
-        before = without.losses(judged)
-        gain = before - self._learn(learning, without.widened(names)).losses(judged)
+        before, after = (
+            self._learn(learning, prior).losses(judged)
+            for prior in (without, without.widened(names))
+        )
+        gain = before - after
         noise = gain.std() / len(gain) ** 0.5
         return bool(gain.mean() > max(noise, _LEAST_GAIN * before.mean()))
