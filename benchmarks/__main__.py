@@ -1,8 +1,8 @@
 """Ours and the peers in turn, on the same data and cores: `python -m benchmarks`.
 
 Install the peers with `make install-peers`. Each module here also runs by itself, with more
-options. `scale`, `spark`, `models`, `experiment`, `first_run`, `nights`, `new_items`, `whole_run`
-and `width` run only so.
+options. `scale`, `spark`, `models`, `experiment`, `first_run`, `nights`, `new_items`, `whole_run`,
+`sasrec` and `width` run only so.
 """
 
 import argparse

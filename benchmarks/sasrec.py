@@ -1,9 +1,9 @@
 """`sasrec` beside RecTools' SASRec: `python -m benchmarks.sasrec --help`.
 
 Each user's last item is held out, and the whole catalogue is ranked. The peer trains for a fixed
-time, and ours until it has the peer's nDCG@10. Times are CPU seconds over the threads, and ours
-include its validation after each epoch. RecTools needs NumPy 1, so install `rectools[torch]` in an
-environment of its own.
+time. Ours is fitted afresh for 1, 2, 4... epochs, and the first fit that has the peer's nDCG@10 is
+timed. Times are CPU seconds over the threads. RecTools needs NumPy 1, so install `rectools[torch]`
+in an environment of its own.
 """
 
 import argparse
@@ -11,19 +11,18 @@ import os
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Comparison, show
+from recsys.core.arrays import Codes
 from recsys.core.resources import limits, thread_count
 from recsys.data.generate import numbered
 from recsys.data.interactions import Interactions
 from recsys.data.rows import DAY
-from recsys.models.base import Context, Epoch
-from recsys.models.registry import model_settings
+from recsys.models.deep.sasrec import Sasrec
 from recsys.models.trained import train
 from recsys.scoring.metrics import hits, ndcg
 
@@ -31,27 +30,26 @@ from recsys.scoring.metrics import hits, ndcg
 _KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
 
-class _Reached(Exception):
-    """Ends the training."""
-
-
 def compare(sequences: Path, peer_python: Path, seconds: float, threads: int) -> list[Comparison]:
     data, held = _split(sequences)
     theirs = _peer_ndcg(data, held, peer_python, seconds, threads)
-    curve: list[float] = []
+    history, everything = data.history(), np.ones(data.n_items, bool)
+    with limits(threads=threads):
+        train(Sasrec(epochs=1, device="cpu"), data.select(data.user < 10))  # imports and compiles
+        for epochs in (1, 2, 4, 8, 16, 32):
+            start = time.process_time()
+            model = train(Sasrec(epochs=epochs, device="cpu"), data)
+            taken = (time.process_time() - start) / threads
+            ours = _ndcg(model.scores(history).top(10, history, everything).item, held)
+            if ours >= theirs:
+                break
+    job, accuracy = f"sasrec, {epochs} epochs", f"nDCG@10 {ours:.4f} / {theirs:.4f}"
+    taken = taken if ours >= theirs else np.inf
+    return [Comparison(job, "RecTools SASRec", taken, seconds, 3, accuracy)]
 
-    def report(point: Epoch) -> None:
-        curve.append(1 - (point.validation or 0))
-        if curve[-1] >= theirs:
-            raise _Reached
 
-    start = time.process_time()
-    with limits(threads=threads), suppress(_Reached):
-        settings = model_settings("sasrec", device="cpu", early_stopping=False)
-        train(settings, data, Context(validation=held, report=report))
-    ours = (time.process_time() - start) / threads if curve[-1] >= theirs else np.inf
-    job, accuracy = f"sasrec, {len(curve)} epochs", f"nDCG@10 {curve[-1]:.4f} / {theirs:.4f}"
-    return [Comparison(job, "RecTools SASRec", ours, seconds, 3, accuracy)]
+def _ndcg(lists: Codes, held: Interactions) -> float:
+    return float(ndcg(hits(lists, held), held.user_sizes).mean())
 
 
 def _split(sequences: Path) -> tuple[Interactions, Interactions]:
@@ -77,7 +75,7 @@ def _peer_ndcg(
         words = [python, "-I", script, events, lists, str(threads), str(seconds * threads)]
         subprocess.run(list(map(str, words)), check=True, env=os.environ | _KEEP_MEMORY)
         items = pd.read_csv(lists).pivot(index="user_id", columns="rank", values="item_id")
-    return float(ndcg(hits(items.to_numpy(), held), held.user_sizes).mean())
+    return _ndcg(items.to_numpy(), held)
 
 
 if __name__ == "__main__":

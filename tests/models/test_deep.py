@@ -35,7 +35,7 @@ WORLD = planted(300, 120, 10_000, genres=5, tail=0.5, activity_spread=0.5)
 PARTS = split(WORLD.ratings, SplitSettings(method="random"))
 DATA, HELD = PARTS.rows(TRAIN), PARTS.rows(VALIDATION)
 CONTEXT = Context(0, HELD, WORLD.catalogue, WORLD.user_info)
-NAMES = ["torch-mf", "deep-mf", "wide-deep"]
+NAMES = ["torch-mf", "deep-mf", "wide-deep", "sasrec"]
 
 every_model = pytest.mark.parametrize("name", NAMES)
 
@@ -177,13 +177,14 @@ from pathlib import Path
 import numpy as np
 from recsys.core import storage
 from recsys.data.generate import planted
+from recsys.models.deep.settings import has_torch
 from recsys.models.trained import Trained
 
 history = planted(300, 120, 1000).ratings.history(np.array([-1, 3], np.int32))
 for path in sys.argv[1:]:
     scores = storage.load(Path(path), Trained).scores(history)
     assert (scores.top(5, history, np.ones(120, bool)).item >= 0).all()
-assert "torch" not in sys.modules
+assert has_torch() and "torch" not in sys.modules
 """
 
 

@@ -11,9 +11,6 @@ from recsys.models.base import Context, Epoch
 
 State = TypeVar("State")
 
-# A validation error must fall by this share to earn more patience.
-_LEAST_GAIN = 1e-4
-
 
 @dataclass(frozen=True)
 class EpochLoop(Generic[State]):
@@ -30,6 +27,8 @@ class EpochLoop(Generic[State]):
     """What to tell the user if training diverges."""
     ceiling: float = math.inf
     """A training error this high has diverged, as has NaN."""
+    least_gain: float = 1e-4
+    """A validation error must fall by this share to earn more patience."""
 
 
 def run_epochs(
@@ -57,7 +56,7 @@ def run_epochs(
             advance_bar(1)
             if patience is not None and held_error is not None:
                 if held_error < to_beat:
-                    to_beat, last_gain = held_error - _LEAST_GAIN * abs(held_error), epoch
+                    to_beat, last_gain = held_error - training.least_gain * abs(held_error), epoch
                 if held_error < lowest:
                     lowest, best = held_error, (training.snapshot(), epoch)
                 if epoch - last_gain >= patience:

@@ -48,12 +48,15 @@ class Batches:
         self.repeats = len(data.unmerged) > (1 + _RARE_REPEATS) * len(data)
         """Whether users come back to items. If not, a seen item is no rival, as in a list."""
 
+    def sample(self) -> Sequences:
+        """An epoch's events: of users who have two or more, in a new order."""
+        users = self._random.permutation(np.flatnonzero(self.sequences.sizes > 1))
+        enough = np.searchsorted(np.cumsum(self.sequences.sizes[users]), EPOCH_EVENTS) + 1
+        return self.sequences.take(users[:enough], _LONGEST).shuffled(self._random)
+
     def epoch(self) -> list[list[Draw]]:
         """The parts of each step."""
-        random, window = self._random, self._settings.window
-        users = random.permutation(np.flatnonzero(self.sequences.sizes > 1))
-        enough = np.searchsorted(np.cumsum(self.sequences.sizes[users]), EPOCH_EVENTS) + 1
-        events = self.sequences.take(users[:enough], _LONGEST).shuffled(random)
+        random, window, events = self._random, self._settings.window, self.sample()
         at = np.delete(np.arange(len(events)), events.indptr[1:] - 1)
         if not len(at):
             return []
@@ -84,9 +87,8 @@ class Draw:
     def batch(self) -> Batch:
         events, at = self.events, self.windows.ravel()
         negatives, stands_for = self.source.negatives(self.random)
-        user = np.searchsorted(events.indptr, at, side="right") - 1
         offsets = np.empty((len(at), len(negatives)), np.float32)
-        first = at + 1 if self.source.repeats else events.indptr[user]
+        first = at + 1 if self.source.repeats else events.indptr[events.user[at]]
         _offsets(events.item, at, first, negatives, stands_for, offsets)
         named = np.concatenate([events.item[at], events.item[at + 1], negatives])
         items, place = np.unique(named, return_inverse=True)

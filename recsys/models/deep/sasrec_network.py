@@ -1,4 +1,4 @@
-"""The loss of `sasrec`, in PyTorch. `transformer` has the same sums in NumPy."""
+"""The layers of `sasrec`, in PyTorch. `transformer` has the same sums in NumPy."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,8 +16,6 @@ class Weights(NamedTuple):
     marks: Tensor
     matrices: Tensor
     nearness: Tensor
-    gain: Tensor
-    offset: Tensor
 
 
 def states(
@@ -34,7 +32,7 @@ def states(
     nearness = nearness.view(-1, heads, 1, places, places).masked_fill(back < 0, NEVER)
 
     flags = vectors.new_zeros(len(marks), len(weights.marks)).scatter_(1, marks, 1.0)
-    values = drop(torch.addmm(_normalised(vectors), flags, weights.marks))
+    values = drop(torch.addmm(vectors, flags, weights.marks, beta=width**0.5))
     squares = weights.matrices.flatten(0, 1).unbind()
     each = len(squares) // len(nearness)
     for block, near in enumerate(nearness):
@@ -54,7 +52,7 @@ def states(
         half = len(perceptron) // 2
         hidden = (_normalised(values) @ torch.cat(perceptron[:half], 1)).relu_()
         values = values + drop(hidden @ torch.cat(perceptron[half:]))
-    return functional.layer_norm(values, (width,), weights.gain, weights.offset, EPSILON)
+    return _normalised(values) * width**-0.5
 
 
 def _normalised(values: Tensor) -> Tensor:

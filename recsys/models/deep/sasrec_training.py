@@ -1,6 +1,6 @@
 """`sasrec` in training. What is kept is an average of the weights over the latest steps."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,20 @@ from torch import Tensor
 from torch.nn import functional
 
 from recsys.compute.parallel import map_jobs
-from recsys.core.arrays import UNKNOWN
 from recsys.data.interactions import Interactions
-from recsys.errors import ModelError
-from recsys.models.base import Context, Start
+from recsys.models.base import Context
 from recsys.models.common.stopping import EpochLoop
 from recsys.models.deep.loop import device_for, run_torch_epochs
-from recsys.models.deep.parts import EmbeddingTable, Muon, array
-from recsys.models.deep.sasrec import HEADS, Sasrec, SasrecScorer
+from recsys.models.deep.optimisers import Muon, RmsProp
+from recsys.models.deep.parts import EmbeddingTable, array
+from recsys.models.deep.sasrec import Sasrec, SasrecScorer
 from recsys.models.deep.sasrec_batches import Batch, Batches, Draw
 from recsys.models.deep.sasrec_network import LogSumExp, Weights, states
+from recsys.models.deep.sasrec_start import first_weights
 from recsys.models.deep.sasrec_validation import NextVisits
-from recsys.models.deep.sequences import MARKS
 from recsys.models.deep.transformer import Transformer
 
-_ITEM_SPREAD = 0.05
+_LEAST_GAIN = 0.002
 _ITEM_RATE, _ITEM_FADING = 40, 0.01
 _WEIGHT_DECAY = 0.05
 _WARM_UP_STEPS = 20
@@ -36,11 +35,17 @@ _ITEMS_A_STEP = 2048
 def train_sasrec(settings: Sasrec, data: Interactions, context: Context) -> Any:
     learning, judging = np.random.default_rng(context.seed % 2**63).spawn(2)
     training = SasrecTraining(settings, data, context, learning)
-    loop = EpochLoop(settings.name, training.advance, training.scorer, metric="cross-entropy")
-    if (held := context.validation) is not None and len(
-        visits := NextVisits(data, held, settings.window, training.batches.repeats, judging)
-    ):
-        loop = replace(loop, validate=lambda: visits.cross_entropy(training.scorer()))
+    loop = EpochLoop(
+        settings.name,
+        training.advance,
+        training.scorer,
+        metric="cross-entropy",
+        least_gain=_LEAST_GAIN,
+    )
+    if context.validation is not None:
+        repeats = training.batches.repeats
+        if len(visits := NextVisits(data, context.validation, settings.window, repeats, judging)):
+            loop = replace(loop, validate=lambda: visits.error(training.scorer()))
     return run_torch_epochs(loop, settings, context, training.epochs)
 
 
@@ -53,12 +58,7 @@ class SasrecTraining:
         self.epochs = settings.most_epochs(data, context)
         self._cools, self._steps = context.validation is None, 0
 
-        start = context.start
-        width = settings.width(data)
-        if start and isinstance(start.scorer, SasrecScorer):
-            width = settings.factors or start.scorer.item_vectors.shape[1]
-        first = _untrained(settings, width, self.batches.counts, random)
-        first = _continued(first, start) if start else first
+        first = first_weights(settings, data, context.start, self.batches, random)
         self.weights = Weights(
             *(self._tensor(getattr(first.transformer, n)) for n in Weights._fields)
         )
@@ -66,20 +66,20 @@ class SasrecTraining:
         self._items.squares = self._tensor(first.item_squares)
         self._item_bias = self._tensor(first.item_bias)
         self._averages = [one.clone() for one in (self._items.values, *self.weights)]
-        self._muon = Muon(self.weights.matrices)
-        self._small = [one for one in self.weights if one is not self.weights.matrices]
-        self._adam = torch.optim.Adam(self._small, betas=(0.9, 0.99), fused=True)
+        marks, matrices, nearness = self.weights
+        self._optimisers: tuple[Muon | RmsProp, ...] = (
+            RmsProp(marks),
+            Muon(matrices),
+            RmsProp(nearness),
+        )
 
         # The commonest marks stay at zero, so one that training never saw means what is usual.
         self._usual = [int(np.bincount(one).argmax()) for one in self.batches.sequences.marks.T]
-        # Dropout takes slices of this, as to draw afresh would take a third of the time.
-        size = (
-            2
-            * (min(settings.batch_size, len(self.batches.sequences)) + 2 * settings.window)
-            * width
-        )
-        kept = random.random(size, np.float32) >= settings.dropout
-        self._kept = self._tensor(kept / np.float32(1 - settings.dropout))
+        # Dropout takes slices of one mask, as torch draws random numbers slowly on a CPU.
+        events = min(settings.batch_size, len(self.batches.sequences)) + 2 * settings.window
+        dropout = settings.dropout_for(data)
+        kept = random.random(2 * events * first.item_vectors.shape[1], np.float32) >= dropout
+        self._kept = self._tensor(kept / np.float32(1 - dropout))
 
     def advance(self, epoch: int) -> float:
         steps, loss, weight = self.batches.epoch(), 0.0, 0.0
@@ -100,7 +100,7 @@ class SasrecTraining:
     def scorer(self) -> SasrecScorer:
         items, *weights = map(array, self._averages)
         bias, squares = array(self._item_bias), array(self._items.squares)
-        return SasrecScorer(Transformer(*weights), items, bias, squares)
+        return SasrecScorer(Transformer(*weights), items, bias, squares, self._settings.temperature)
 
     def _slopes(self, draw: Draw) -> tuple[float, float, Tensor, tuple[Tensor, ...]]:
         """The loss, the targets' weight, the items, and the slopes of those and of the weights."""
@@ -126,7 +126,9 @@ class SasrecTraining:
             start = next(noise) % (len(self._kept) - values.numel() + 1)
             return values * self._kept[start : start + values.numel()].view_as(values)
 
+        vectors = functional.normalize(vectors)
         users = states(weights, vectors.index_select(0, inputs), marks, run, drop)
+        users = users / self._settings.temperature
         own = torch.linalg.vecdot(users, vectors.index_select(0, targets)) + bias[targets]
         logits = offsets.add_(bias[negatives]).addmm_(users, vectors.index_select(0, negatives).T)
         return counts @ functional.softplus(LogSumExp.apply(logits) - own)
@@ -136,11 +138,8 @@ class SasrecTraining:
         slopes = Weights(*(sum(rest, first) for first, *rest in of_weights))
         slopes.marks[self._usual] = 0
         self._items.descend(items, torch.cat(of_items), _ITEM_RATE * rate)
-        self._muon.descend(slopes.matrices, rate)
-        for weight, slope in zip(self.weights, slopes, strict=True):
-            weight.grad = slope
-        self._adam.param_groups[0]["lr"] = rate
-        self._adam.step()
+        for optimiser, slope in zip(self._optimisers, slopes, strict=True):
+            optimiser.descend(slope, rate)
 
     def _decay_and_average(self, steps: int, rate: float) -> None:
         for one in (self._items.values, self.weights.matrices):
@@ -154,35 +153,3 @@ class SasrecTraining:
 
     def _shared(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self._device)
-
-
-def _untrained(
-    settings: Sasrec, width: int, counts: np.ndarray, random: np.random.Generator
-) -> SasrecScorer:
-    """It lists the most popular items."""
-    matrices = random.normal(0, width**-0.5, (settings.blocks, 8, width, width))
-    matrices[:, [3, 6, 7]] *= 0.1  # each block starts by changing little
-    # One head starts by looking near, and the other far.
-    nearness = -np.outer(np.linspace(1.5, 0.25, HEADS), np.log1p(np.arange(settings.window)))
-    nearness = np.tile(nearness, (settings.blocks, 1, 1))
-    weights = np.zeros((MARKS, width)), matrices, nearness, np.ones(width), np.zeros(width)
-    return SasrecScorer(
-        Transformer(*(np.asarray(one, np.float32) for one in weights)),
-        item_vectors=_ITEM_SPREAD * random.standard_normal((len(counts), width), np.float32),
-        item_bias=np.log(counts / counts.sum()).astype(np.float32),
-        item_squares=np.ones(len(counts), np.float32),
-    )
-
-
-def _continued(untrained: SasrecScorer, start: Start) -> SasrecScorer:
-    """The earlier fit, with new items as they are in the untrained one."""
-    earlier, known = start.scorer, start.items != UNKNOWN
-    assert isinstance(earlier, SasrecScorer)
-    for field in fields(Transformer):
-        if len({getattr(one.transformer, field.name).shape for one in (earlier, untrained)}) > 1:
-            raise ModelError(
-                "sasrec cannot continue with other factors, blocks or window. Fit it afresh."
-            )
-    untrained.item_vectors[known] = earlier.item_vectors[start.items[known]]
-    untrained.item_squares[known] = earlier.item_squares[start.items[known]]
-    return replace(untrained, transformer=earlier.transformer)

@@ -43,14 +43,14 @@ class NextVisits:
     def __len__(self) -> int:
         return self._wanted.n_users
 
-    def cross_entropy(self, scorer: SasrecScorer) -> float:
-        """Over the whole catalogue. Each user counts alike."""
-        vectors = scorer.transformer(scorer.item_vectors, self._sequences)
+    def error(self, scorer: SasrecScorer) -> float:
+        """The cross-entropy over the whole catalogue. Each user counts alike."""
+        vectors = scorer.user_vectors(self._sequences)
 
         def total(start: int, stop: int) -> float:
             users = np.arange(start, stop, dtype=np.int32)
             wanted, seen = self._wanted.take(users), self._no_rivals.take(users)
-            logits = vectors[start:stop] @ scorer.item_vectors.T + scorer.item_bias
+            logits = vectors[start:stop] @ scorer.items.vectors.T + scorer.item_bias
             logits[seen.user, seen.item] = NEVER
             chances = log_softmax(logits, axis=1)[wanted.user, wanted.item]
             return -float(np.sum(chances / wanted.user_sizes[wanted.user]))

@@ -60,6 +60,10 @@ class Sequences:
         return np.diff(self.indptr)
 
     @cached_property
+    def user(self) -> Codes:
+        return np.repeat(np.arange(len(self.sizes), dtype=np.int32), self.sizes)
+
+    @cached_property
     def marks(self) -> Kinds:
         """Events x 3."""
         goes_on = np.append(self.gap[1:] == _SAME_MOMENT, False)[: len(self)]

@@ -28,15 +28,13 @@ class Transformer(Stored):
     """Blocks x 8 squares: query, key, value, output, and two into and two out of the perceptron."""
     nearness: Floats
     """Blocks x heads x window: what the steps back to an event add to its attention."""
-    gain: Floats
-    offset: Floats
 
     @property
     def window(self) -> int:
         return int(self.nearness.shape[2])
 
     def __call__(self, item_vectors: Floats, sequences: Sequences) -> Floats:
-        """Each user's vector after their last event, or zeros if they have none."""
+        """Each user's vector after their last event, or zeros. All vectors have length 1."""
         out = np.zeros((len(sequences.sizes), item_vectors.shape[1]), np.float32)
         sizes, marks = np.minimum(sequences.sizes, self.window), sequences.marks
 
@@ -44,7 +42,7 @@ class Transformer(Stored):
             back = np.arange(sizes[users[-1]], 0, -1)
             absent = back > sizes[users, None]
             at = sequences.indptr[users + 1, None] - np.where(absent, 1, back)
-            values = _normalised(item_vectors[sequences.item[at]])
+            values = item_vectors[sequences.item[at]] * out.shape[1] ** 0.5
             for mark in np.moveaxis(marks[at], 2, 0):
                 values += self.marks[mark]
             out[users] = self._last(values, absent)
@@ -81,7 +79,7 @@ class Transformer(Stored):
             shown, half = _normalised(values), len(perceptron) // 2
             for into, out_of in zip(perceptron[:half], perceptron[half:], strict=True):
                 values += np.maximum(shown @ into, 0) @ out_of
-        return _normalised(values) * self.gain + self.offset
+        return _normalised(values) * width**-0.5
 
 
 def _normalised(values: Floats) -> Floats:
