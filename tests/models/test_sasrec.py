@@ -106,11 +106,14 @@ def test_the_order_of_ids_within_a_moment_never_shows():
     assert (once.item != again.item).any()
 
 
-def test_a_low_rating_is_an_input_and_no_target():
+@pytest.mark.parametrize("logged", [False, True])
+def test_a_low_rating_is_an_input_and_no_target(logged):
     data = interactions(("a", "x", 5, 1), ("a", "y", 1, 2), ("a", "z", 4, 3))
+    data = data.logged() if logged else data
     events = Sequences.of(data, 8)
     assert events.kind.tolist() == [Kind.PURCHASE, Kind.DISLIKE, Kind.PURCHASE]
     assert events.weight.tolist() == [1, 0, 1]
+    assert Sequences.of(Sasrec(ignore_ratings=True).shown(data), 8).weight.all()
 
 
 def test_each_event_of_a_log_counts_by_its_kind():

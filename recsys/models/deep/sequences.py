@@ -98,8 +98,9 @@ def _kinds_and_weights(rows: Rows) -> tuple[Kinds, Floats]:
         kind[:] = log.columns().get("kind", PURCHASE)
         weights[[CART, VIEW]] = log.weights
         weights[log.strongest] = 1
-    kind[events.rated & ~events.liked] = _LUKEWARM_RATING
-    kind[events.disliked] = DISLIKE
+    heeded = ~events.rated | rows.per_event(rows.rated)  # `ignore_ratings` leaves the log alone
+    kind[heeded & events.rated & ~events.liked] = _LUKEWARM_RATING
+    kind[heeded & events.disliked] = DISLIKE
     return kind, weights[kind] * rows.per_event(~rows.disliked)
 
 
