@@ -27,7 +27,8 @@ from recsys.scoring.dense import ItemVectors
 from recsys.scoring.sparse import SparseScores
 
 _REACH = 500
-_MOST_FACTORS = 160
+_FEWEST_FACTORS, _MOST_FACTORS = 8, 160
+_MOST_NUMBERS = 32_000_000  # in all the items' vectors, so a huge catalogue has shorter ones
 _STEPPING_STONES = 30
 
 
@@ -91,7 +92,8 @@ class GraphFilter(RankerSettings):
     def _factors(self, data: Interactions) -> int:
         # Two rows taken at random have the same item once in `variety` times.
         variety = len(data) ** 2 / np.square(data.item_sizes, dtype=np.float64).sum()
-        return self.factors or int(min(variety**0.6 / 2 + 1, _MOST_FACTORS))
+        most = np.clip(_MOST_NUMBERS // data.n_items, _FEWEST_FACTORS, _MOST_FACTORS)
+        return self.factors or int(min(variety**0.6 / 2 + 1, most))
 
 
 @dataclass(frozen=True, eq=False)
