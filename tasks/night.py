@@ -97,15 +97,15 @@ def _starts(
     last: Release, data: Data, parts: Folder, method: Method, settings: Settings
 ) -> tuple[Folder, dict[str, File], dict[str, File]]:
     """Tonight's split, and by model the measuring fits and the published ones to continue."""
-    winners = last.manifest.winners
-    names = winners | Models.STAND_INS
-    wanted = {f"{MEASURING}{name}.npz": MEASURING + name for name in winners.values()}
-    wanted |= {Models.file_of(role): _PUBLISHED + name for role, name in names.items()}
-    fits = {
-        to: file
-        for file, to in wanted.items()
-        if file in last.record["files"] and _continues(Path(to).name, settings)
-    }
+    fits, stand_ins = {}, Models.STAND_INS
+    for role, name in (last.manifest.winners | stand_ins).items():
+        # A winner is published as it is measured: continued both times, or neither.
+        files = {_PUBLISHED + name: Models.file_of(role)}
+        files |= {} if role in stand_ins else {MEASURING + name: f"{MEASURING}{name}.npz"}
+        if _continues(name, settings) and all(
+            (last.folder / one).exists() for one in files.values()
+        ):
+            fits |= files
     if not fits:
         return parts, {}, {}
     carried = carry_over(last.folder, fits, data.ratings, parts, method)

@@ -7,15 +7,22 @@ from pathlib import Path
 CHECKSUMS = "SHA256SUMS"
 
 
-def write_checksums(folder: Path) -> None:
-    """Record the digests of all that the folder holds."""
-    files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != CHECKSUMS)
-    lines = (f"{digest_of(path)}  {path.relative_to(folder).as_posix()}\n" for path in files)
+def names_in(folder: Path, but: tuple[str, ...] = ()) -> list[str]:
+    """Of its files, less the checksums and those whose names start so."""
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    names = (path.relative_to(folder).as_posix() for path in files)
+    return [name for name in names if not name.startswith((CHECKSUMS, *but))]
+
+
+def write_checksums(folder: Path, but: tuple[str, ...] = ()) -> None:
+    lines = (f"{digest_of(folder / name)}  {name}\n" for name in names_in(folder, but))
     (folder / CHECKSUMS).write_text("".join(lines), encoding="utf-8")
 
 
-def first_changed(folder: Path, names: list[str], *, quickly: bool = False) -> str | None:
-    """The first of these files that is not as it was recorded.
+def first_changed(
+    folder: Path, names: list[str] | None = None, *, quickly: bool = False
+) -> str | None:
+    """The first of these files that is not as it was recorded; by default, of all there or recorded.
 
     `quickly` takes a file for unchanged if the system has seen no write to it since.
     """
@@ -25,7 +32,7 @@ def first_changed(folder: Path, names: list[str], *, quickly: bool = False) -> s
     except FileNotFoundError:
         return CHECKSUMS
     digests = {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
-    for name in names:
+    for name in [*digests, *names_in(folder)] if names is None else names:
         path = folder / name
         if not path.is_file():
             return name

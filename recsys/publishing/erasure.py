@@ -29,7 +29,7 @@ from recsys.publishing.forgotten import Forgotten
 from recsys.publishing.manifest import Manifest
 from recsys.publishing.publish import copy_into, finish
 from recsys.publishing.recorded import former_place
-from recsys.publishing.release import MEASURING, Release, moment_of, row_groups
+from recsys.publishing.release import Release, moment_of, row_groups
 from recsys.publishing.sketch import SKETCH, Sketch
 from recsys.publishing.snapshots import Snapshot
 from recsys.publishing.store import ReleaseStore
@@ -110,9 +110,7 @@ def _copy_without(
     snapshot = Snapshot.of(release)
     assert snapshot  # as the release is whole
     with replacing(folder) as draft:
-        # The next run trains afresh, so it needs no fit to continue.
-        kept = [name for name in old.files if not name.startswith(MEASURING)]
-        copy_into(draft, {name: release.folder / name for name in kept})
+        copy_into(draft, {name: release.folder / name for name in old.files})
         _erase_from_models(draft, forgotten)
         forgotten.erase_from_ratings(draft / RATINGS)
         backend.recount(draft)

@@ -12,11 +12,12 @@ from recsys.data.profile import Profile
 from recsys.evaluation.leaderboard import Figure, Selection
 from recsys.evaluation.plan import YARDSTICKS, RunPlan, Search
 from recsys.models.registry import model_settings
+from recsys.publishing.checksums import first_changed
 from recsys.publishing.continuity import share_changed
 from recsys.publishing.decline import declined, quality_of
 from recsys.publishing.lineage import Conditions, Lineage, Reason
 from recsys.publishing.manifest import Comparison
-from recsys.publishing.release import Release
+from recsys.publishing.release import MEASURING, Release
 from recsys.publishing.settings import NightSettings
 from recsys.publishing.sketch import SKETCH, Sketch
 from recsys.publishing.store import ReleaseStore
@@ -128,4 +129,7 @@ def _last_trained(store: ReleaseStore) -> Release | None:
 
 def _if_usable(release: Release | None) -> Release | None:
     """Its tables do not matter, as they are made anew."""
-    return release if release and release.is_whole(but=TABLE_FILES) else None
+    if not (release and release.is_whole(but=TABLE_FILES)):
+        return None
+    kept = release.folder / MEASURING
+    return None if kept.exists() and first_changed(kept) else release

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from recsys.core.atomic import replacing
 from recsys.errors import HeldError
-from recsys.publishing.checksums import CHECKSUMS, write_checksums
+from recsys.publishing.checksums import names_in, write_checksums
 from recsys.publishing.experiment import ExperimentState, experiment_state
 from recsys.publishing.gate import Gate
 from recsys.publishing.manifest import Findings, Manifest
 from recsys.publishing.outcomes import NO_OUTCOMES, as_moment, outcomes_so_far, write_outcomes
-from recsys.publishing.release import FORMAT_VERSION, MANIFEST, REPORT, Release
+from recsys.publishing.release import FORMAT_VERSION, MANIFEST, MEASURING, REPORT, Release
 from recsys.publishing.settings import PublishSettings
 from recsys.publishing.sketch import SKETCH, Sketch
 from recsys.publishing.store import ReleaseStore
@@ -50,6 +50,8 @@ def publish(
     folder = store.next_folder(findings.fingerprint)
     with replacing(folder) as draft:
         copy_into(draft, files)
+        if (draft / MEASURING).exists():
+            write_checksums(draft / MEASURING)
         experiment = _add_proof(draft, gate, current)
         inspection = inspect(draft)
         if not (against or inspection.breaches):
@@ -102,14 +104,11 @@ def finish(
     draft: Path, manifest: Manifest, inspection: Inspection, previous: Release | None
 ) -> None:
     """Add the manifest, with the draft's files, then the report, then the checksums."""
-    sizes = {
-        path.relative_to(draft).as_posix(): path.stat().st_size
-        for path in sorted(draft.rglob("*"))
-        if path.is_file() and path.name not in (MANIFEST, REPORT, CHECKSUMS)
-    }
+    names = names_in(draft, but=(MANIFEST, REPORT, MEASURING))
+    sizes = {name: (draft / name).stat().st_size for name in names}
     manifest = manifest.model_copy(update={"files": sizes, "format_version": FORMAT_VERSION})
     (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
-    write_checksums(draft)  # the report reads the draft as it would any release
+    write_checksums(draft, but=(MEASURING,))  # the report reads the draft as it would any release
     try:
         page = inspection.report(Release(draft), previous)
     except Exception:
@@ -117,4 +116,4 @@ def finish(
             raise
         page = "<!doctype html><p>The tables are too broken to report on. See manifest.json."
     (draft / REPORT).write_text(page, encoding="utf-8")
-    write_checksums(draft)
+    write_checksums(draft, but=(MEASURING,))

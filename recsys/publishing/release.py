@@ -25,7 +25,10 @@ RECOMMENDATIONS = "recommendations.parquet"
 LEADERBOARD, CURVES, TRIALS = "leaderboard.parquet", "curves.parquet", "trials.parquet"
 OUTCOMES = "outcomes.parquet"
 MEASURING = "measuring/"
-"""The winners as they were fitted without the held-out rows, for the next run to continue."""
+"""The winners as they were fitted without the held-out rows, for the next run to continue.
+
+Nothing that serves needs it, so it is not among the manifest's files and has its own checksums.
+A copy that is restocked, erased or sent to a destination thus goes without it."""
 MANIFEST, REPORT = "manifest.json", "report.html"
 
 

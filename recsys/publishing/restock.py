@@ -25,7 +25,7 @@ from recsys.publishing.backend import Backend
 from recsys.publishing.deletions import deleted_items
 from recsys.publishing.gate import LEAST_STOCK_LEFT
 from recsys.publishing.publish import copy_into, finish
-from recsys.publishing.release import MEASURING, Release
+from recsys.publishing.release import Release
 from recsys.publishing.settings import PublishSettings
 from recsys.publishing.store import ReleaseStore
 from recsys.publishing.tables import TABLE_FILES
@@ -87,8 +87,7 @@ def restocked(
         return current
     folder = store.next_folder(fingerprint)
     with replacing(folder) as draft:
-        left = (*TABLE_FILES, MEASURING)  # the next run starts from the original
-        kept = [name for name in release.manifest.files if not name.startswith(left)]
+        kept = [name for name in release.manifest.files if not name.startswith(TABLE_FILES)]
         copy_into(draft, {name: release.folder / name for name in kept})
         storage.save(rules, draft / RULES)
         changes = recorded | {
