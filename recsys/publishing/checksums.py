@@ -22,7 +22,7 @@ def write_checksums(folder: Path, but: tuple[str, ...] = ()) -> None:
 def first_changed(
     folder: Path, names: list[str] | None = None, *, quickly: bool = False
 ) -> str | None:
-    """The first of these files that is not as it was recorded; by default, of all there or recorded.
+    """The first of these files that is not as it was recorded. By default, of them all.
 
     `quickly` takes a file for unchanged if the system has seen no write to it since.
     """
