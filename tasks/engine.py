@@ -63,11 +63,21 @@ class Setup:
 
 @dataclass(frozen=True)
 class StartFiles:
-    """A fit to continue, in the codes of the data."""
+    """A fit to continue."""
 
     model: File
     split: Folder | None = None
-    """Where it was made on the training part of this split."""
+    """Where this run made it, on the training part of this split."""
+    codes: File | None = None
+    """Where an earlier run made it: today's code for each of that run's users and items."""
+
+    def load(self) -> Trained:
+        """In the codes of today's data."""
+        model = storage.load(self.model.path, Trained)
+        if self.codes is None:
+            return model
+        with np.load(self.codes.path) as codes:
+            return model.recoded(codes["users"], codes["items"], *codes["sizes"].tolist())
 
 
 @dataclass(frozen=True)

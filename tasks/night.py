@@ -3,15 +3,16 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from recsys.core import storage
+import numpy as np
+
 from recsys.data.dataset import RATINGS
 from recsys.data.files import read_interactions
-from recsys.data.split import Method, Split
+from recsys.data.split import Split
+from recsys.evaluation.companions import CompanionMetrics
 from recsys.evaluation.leaderboard import Selection
 from recsys.evaluation.plan import RunPlan
 from recsys.evaluation.seen import following
 from recsys.models.registry import model_class
-from recsys.models.trained import Trained
 from recsys.publishing.lineage import Conditions, Lineage
 from recsys.publishing.night import Tonight, has_slipped, kind_of_data, winners_alone
 from recsys.publishing.release import MEASURING, Release
@@ -19,14 +20,22 @@ from recsys.publishing.sketch import SKETCH, Sketch
 from recsys.serving.roles import Models
 from recsys.settings import Settings
 from tasks.cache import code_fingerprint, digest
-from tasks.engine import SIDES, Engine, load_dataset, read_sides, write_sides
+from tasks.engine import SIDES, Engine, StartFiles, load_dataset, read_sides, write_sides
 from tasks.reading import Data
 from tasks.references import File, Folder, write_json
 from tasks.run import current_run
 from tasks.stage import stage
-from tasks.training import MODEL, SUMMARY, ModelFiles, choose, split_summary, train_and_evaluate
+from tasks.training import (
+    MODEL,
+    SUMMARY,
+    ModelFiles,
+    choose,
+    evaluate_companions,
+    split_summary,
+    train_and_evaluate,
+)
 
-_PUBLISHED = "published/"
+_CODES = "codes.npz"
 
 
 @dataclass(frozen=True)
@@ -36,7 +45,9 @@ class Measured:
     lineage: Lineage
     models: ModelFiles
     selection: Folder
-    published: dict[str, File] = field(default_factory=dict)
+    bought_together: CompanionMetrics | None
+    """The gate does not go by it, so it is measured only in a comparison."""
+    published: dict[str, StartFiles] = field(default_factory=dict)
     """By model, the last release's fits on all the data, for the final fits to continue."""
 
     @property
@@ -47,7 +58,7 @@ class Measured:
         """Under their names in a release: the fits to continue, and what was held out of them."""
         chosen = self.chosen
         kept = {
-            f"{MEASURING}{name}.npz": folder[MODEL]
+            _kept_as(name): folder[MODEL]
             for name, folder in self.models.trained.items()
             if chosen.won_by(name) and _continues(name, settings)
         }
@@ -76,17 +87,31 @@ def continue_or_compare(
 
     if last := store.find(lineage.continues):
         short = winners_alone(plan, last.manifest)
-        own_parts, measuring, published = _starts(last, data, parts, method, settings)
+        own_parts, measuring, published = _starts(last, data, parts, settings)
         models = train_and_evaluate(short, data, core, own_parts, settings, engine, measuring)
         if not models.failures:
             selection = choose(models, short.rankers, short.rating_models)
-            measured = Measured(lineage, models, selection, published)
+            measured = Measured(
+                lineage, models, selection, last.manifest.bought_together, published
+            )
             if not has_slipped(measured.chosen, lineage, last.manifest):
                 return measured
         lineage = tonight.compared("failure" if models.failures else "quality")
 
     models = train_and_evaluate(plan, data, core, parts, settings, engine, {})
-    return Measured(lineage, models, choose(models, *plan.surviving(models.failures)))
+    selection = choose(models, *plan.surviving(models.failures))
+    return Measured(lineage, models, selection, _bought_together(data, settings, engine))
+
+
+def _bought_together(data: Data, settings: Settings, engine: Engine) -> CompanionMetrics | None:
+    if not data.profile.activity.shared_orders:
+        return None
+    found = evaluate_companions(data.ratings, settings.evaluation.k, engine)[SUMMARY].read_json()
+    return CompanionMetrics.model_validate(found) if found else None
+
+
+def _kept_as(model: str) -> str:
+    return f"{MEASURING}{model}.npz"
 
 
 def _continues(model: str, settings: Settings) -> bool:
@@ -94,40 +119,37 @@ def _continues(model: str, settings: Settings) -> bool:
 
 
 def _starts(
-    last: Release, data: Data, parts: Folder, method: Method, settings: Settings
-) -> tuple[Folder, dict[str, File], dict[str, File]]:
+    last: Release, data: Data, parts: Folder, settings: Settings
+) -> tuple[Folder, dict[str, StartFiles], dict[str, StartFiles]]:
     """Tonight's split, and by model the measuring fits and the published ones to continue."""
-    fits, stand_ins = {}, Models.STAND_INS
-    for role, name in (last.manifest.winners | stand_ins).items():
-        # A winner is published as it is measured: continued both times, or neither.
-        files = {_PUBLISHED + name: Models.file_of(role)}
-        files |= {} if role in stand_ins else {MEASURING + name: f"{MEASURING}{name}.npz"}
-        if _continues(name, settings) and all(
-            (last.folder / one).exists() for one in files.values()
-        ):
-            fits |= files
-    if not fits:
+    kept = {name: last.folder / _kept_as(name) for name in last.manifest.winners.values()}
+    measuring = {name: path for name, path in kept.items() if path.exists()}
+    # A winner is published as it is measured: continued both times, or neither.
+    roles = {role: name for role, name in last.manifest.winners.items() if name in measuring}
+    roles |= {role: name for role, name in Models.STAND_INS.items() if _continues(name, settings)}
+    files = {role: last.folder / Models.file_of(role) for role in roles}
+    published = {roles[role]: path for role, path in files.items() if path.exists()}
+    if not published:
         return parts, {}, {}
-    carried = carry_over(last.folder, fits, data.ratings, parts, method)
-    measuring, published = (
-        {Path(name).name: file for name, file in carried.only(start).files.items()}
-        for start in (MEASURING, _PUBLISHED)
-    )
-    return (carried.only(SIDES, SUMMARY) if measuring else parts), measuring, published
+    carried = carry_over(last.folder, data.ratings, parts)
+
+    def starts(paths: dict[str, Path]) -> dict[str, StartFiles]:
+        return {
+            name: StartFiles(File.of(one), codes=carried[_CODES]) for name, one in paths.items()
+        }
+
+    own_parts = carried.only(SIDES, SUMMARY) if measuring else parts
+    return own_parts, starts(measuring), starts(published)
 
 
 @stage("carry over")
-def carry_over(
-    output: Path, last: Path, fits: dict[str, str], ratings: Folder, parts: Folder, method: Method
-) -> None:
-    """Give a release's fits tonight's codes, and hold out no row that they were measured with."""
+def carry_over(output: Path, last: Path, ratings: Folder, parts: Folder) -> None:
+    """Match a release's users and items with today's, and hold out no row that it trained on."""
     before, data = read_interactions(last / RATINGS), load_dataset(ratings).ratings
-    codes = data.users.codes(before.users.ids), data.items.codes(before.items.ids)
-    for to, file in fits.items():
-        model = storage.load(last / file, Trained).recoded(*codes, data.n_users, data.n_items)
-        (output / to).parent.mkdir(exist_ok=True)
-        storage.save(model, output / to)
+    users, items = data.users.codes(before.users.ids), data.items.codes(before.items.ids)
+    np.savez(output / _CODES, users=users, items=items, sizes=[data.n_users, data.n_items])
     if (sides := last / MEASURING / SIDES).exists():
+        method = parts[SUMMARY].read_json()["method"]
         usual = Split(data, method, read_sides(parts[SIDES].path))
         split = following(usual, Split(before, method, read_sides(sides)))
         write_json(output / SUMMARY, split_summary(method, write_sides(split, output / SIDES)))

@@ -71,6 +71,7 @@ class Evidence:
         training = Comparison(
             **found,
             served=served,
+            bought_together=measured.bought_together,
             k=settings.evaluation.k,
             downsized=core[SUMMARY].read_json(),
             split=measured.models.setup.split[SUMMARY].read_json(),

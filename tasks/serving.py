@@ -9,7 +9,6 @@ from recsys.data.dataset import RATINGS, Dataset
 from recsys.data.files import read_interactions
 from recsys.evaluation.refit import on_the_most_that_fits
 from recsys.models.registry import model_class, model_settings
-from recsys.models.trained import Trained
 from recsys.publishing.release import Release
 from recsys.publishing.tables import TABLE_FILES
 from recsys.serving.fold_in import carry_over
@@ -31,10 +30,8 @@ def refit_winners(
     fits, take_back = {}, settings.downsize.take_back and was_downsized
     for name in dict.fromkeys(winners.values()):
         tuned = compared.trained[name][SUMMARY].read_json()["refit"]
-        start = None
-        if name in measured.published:
-            tuned, start = {}, StartFiles(measured.published[name])
-        elif model_class(name).trains_once:
+        start = measured.published.get(name)
+        if not start and model_class(name).trains_once:
             start = StartFiles(compared.trained[name][MODEL], compared.setup.split)
         # Each try is a stage of its own, so that a run with more memory tries the whole again.
         fit = partial(refit, name, tuned, data_for(name, data), core, settings.seed, start, engine)
@@ -60,22 +57,20 @@ def refit(
     engine: Engine,
     take_back: bool,
 ) -> None:
-    """Fit a winner on all the data. With no `tuned` settings, bring `start` up to date."""
-    earlier = storage.load(start.model.path, Trained) if start else None
-    settings = earlier.for_night() if earlier and not tuned else model_settings(model, **tuned)
-    fitted = engine.refit(
-        settings, data, core[CORE], take_back, seed, earlier, start.split if start else None
-    )
+    """Fit a winner on all the data. An earlier run's fit is only brought up to date."""
+    earlier, split = (start.load(), start.split) if start else (None, None)
+    settings = earlier.for_night() if earlier and not split else model_settings(model, **tuned)
+    fitted = engine.refit(settings, data, core[CORE], take_back, seed, earlier, split)
     storage.save(fitted, output / MODEL)
     write_json(output / SUMMARY, {"roles": roles_played(fitted)})
 
 
 @stage("fit {role}")
 def fit_stand_in(
-    output: Path, role: str, ratings: Folder, start: File | None, engine: Engine
+    output: Path, role: str, ratings: Folder, start: StartFiles | None, engine: Engine
 ) -> None:
     """Fit a model for a table that the ranker cannot make."""
-    earlier = storage.load(start.path, Trained) if start else None
+    earlier = start.load() if start else None
     storage.save(engine.fit_stand_in(role, ratings, earlier), output / MODEL)
 
 

@@ -21,7 +21,7 @@ from recsys.models.registry import model_class, model_settings
 from recsys.models.trained import Trained
 from recsys.publishing.release import CURVES, LEADERBOARD, TRIALS
 from recsys.settings import Settings
-from tasks.engine import SIDES, Engine, Setup
+from tasks.engine import SIDES, Engine, Setup, StartFiles
 from tasks.reading import Data
 from tasks.references import File, Folder, write_json
 from tasks.stage import stage
@@ -38,8 +38,6 @@ class ModelFiles:
     trained: dict[str, Folder]
     evaluated: dict[str, Folder]
     failures: dict[str, str]
-    companions: Folder | None
-    """The metrics of `bought_together`, where there are orders."""
 
 
 @stage("downsize")
@@ -75,7 +73,7 @@ def train_and_evaluate(
     parts: Folder,
     settings: Settings,
     engine: Engine,
-    starts: dict[str, File],
+    starts: dict[str, StartFiles],
 ) -> ModelFiles:
     """`starts` holds, by model, fits to continue that have seen none of the held-out rows."""
     judging, method = settings.evaluation, parts[SUMMARY].read_json()["method"]
@@ -104,9 +102,7 @@ def train_and_evaluate(
     trained, evaluated = (
         {name: pair[n] for name, pair in compared.results.items()} for n in (0, 1)
     )
-    has_orders = data.profile.activity.shared_orders > 0
-    companions = evaluate_companions(data.ratings, judging.k, engine) if has_orders else None
-    return ModelFiles(setup, trained, evaluated, compared.failures, companions)
+    return ModelFiles(setup, trained, evaluated, compared.failures)
 
 
 def data_for(model: str, data: Data) -> Folder:
@@ -128,12 +124,12 @@ def train(
     setup: Setup,
     search: Search,
     fitted: dict[str, File],
-    start: File | None,
+    start: StartFiles | None,
     engine: Engine,
 ) -> None:
     """Tune the model's open settings on validation data, and fit it with the best."""
     others = {name: storage.load(file.path, Trained) for name, file in fitted.items()}
-    earlier = Earlier(others, storage.load(start.path, Trained) if start else None)
+    earlier = Earlier(others, start.load() if start else None)
     settings = earlier.start.for_night() if earlier.start else model_settings(model, **given)
     tuned = engine.tune_and_train(setup, settings, search, earlier)
     storage.save(tuned.model, output / MODEL)
@@ -156,7 +152,7 @@ def evaluate(output: Path, model: str, trained: File, setup: Setup, k: int, engi
 @stage("evaluate bought-together")
 def evaluate_companions(output: Path, ratings: Folder, k: int, engine: Engine) -> None:
     """Measure the items' companions on the latest orders."""
-    write_json(output / SUMMARY, {"bought_together": engine.evaluate_companions(ratings, k)})
+    write_json(output / SUMMARY, engine.evaluate_companions(ratings, k))
 
 
 @stage("choose")
@@ -174,5 +170,4 @@ def choose(output: Path, models: ModelFiles, rankers: list[str], rating_models: 
     pq.write_table(leaderboard.trials_table(trials), output / TRIALS)
     selection = leaderboard.decide(evaluations, rankers, rating_models)
     settings = {name: one["settings"] for name, one in summaries.items()}
-    companions = models.companions[SUMMARY].read_json() if models.companions else {}
-    write_json(output / SUMMARY, dict(selection) | {"model_settings": settings} | companions)
+    write_json(output / SUMMARY, dict(selection) | {"model_settings": settings})
