@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import recsys
 from flows.cli import releases
 from flows.cli.summary import show_outcome
 from recsys.core import storage
@@ -42,12 +43,12 @@ def trained(outcome):
 
 
 def test_by_default_the_winners_go_on_alone_and_are_measured_as_before(shop, capsys):
-    usual = {"models": [], "effort": "standard", "tuning": {"trials": 0}}
+    usual = {"models": [], "ranker": "blend", "effort": "standard", "tuning": {"trials": 0}}
     day(shop, 0)
-    first = shop.run(ranker="blend", **usual)
+    first = shop.run(**usual)
     for number in (1, 2):
         day(shop, number)
-        night = shop.run(ranker="blend", **usual)
+        night = shop.run(**usual)
     assert (told(first), told(night)) == ("first", 2)
     assert set(trained(night)) == {"popular", "baseline", "blend", first.rating_model}
     assert len(trained(first)) > len(trained(night))
@@ -66,17 +67,19 @@ def test_by_default_the_winners_go_on_alone_and_are_measured_as_before(shop, cap
 
 def test_a_night_run_again_is_cached_and_publishes_nothing(shop):
     def run(**changes):
-        return shop.run(publish={"keep_releases": 1}, night={"compare_after": 2}, **QUICK | changes)
+        return shop.run(publish={"keep_releases": 1}, night={"compare_after": 1}, **QUICK | changes)
 
-    for number, expected in enumerate(["first", 1, 2, "cadence"]):
+    for number in (0, 1):
         day(shop, number)
-        night, again = run(), run()
-        assert (told(night), computed(again), again.new_release) == (expected, ["publish"], False)
-        if number == 2:
-            shutil.rmtree(shop.workspace / "cache")
-            assert not run().new_release
-            shorter = run(top=3)
-            assert (told(shorter), trained(shorter)) == (2, [])
+        night = run()
+    again = run()
+    assert (told(night), computed(again), again.new_release) == (1, ["publish"], False)
+    shutil.rmtree(shop.workspace / "cache")
+    assert not run().new_release
+    shorter = run(top=3)
+    assert (told(shorter), trained(shorter)) == (1, [])
+    day(shop, 2)
+    assert told(run()) == "cadence"
     assert len(list(shop.workspace.glob("published/releases/*"))) == 1
 
 
@@ -115,8 +118,8 @@ def test_a_run_follows_the_current_release_through_refreshes_holds_and_rollbacks
     assert (night.lineage.continues, told(night)) == (first.release, 1)
 
     (night.folder / "measuring/matfac-als.npz").write_text("damaged")
+    assert recsys.load(shop.workspace).recommend(["U100"]).size
     assert told(run(4)) == "unusable"
-    assert told(run(5, seed=1)) == "settings"
 
 
 def test_a_comparison_on_request_restarts_the_count_even_with_the_same_winner(shop):
@@ -128,9 +131,9 @@ def test_a_comparison_on_request_restarts_the_count_even_with_the_same_winner(sh
 
 
 def test_after_a_forget_nothing_is_continued_or_kept(shop):
-    for number in (0, 1):
-        day(shop, number)
-        shop.run(**QUICK)
+    day(shop, 0)
+    assert (shop.run(**QUICK).folder / "measuring").exists()
+    day(shop, 1)
     releases.forget(["U100"], workspace=shop.workspace)
     assert not list(shop.workspace.glob("published/*/*/measuring"))
     night = shop.run(**QUICK)

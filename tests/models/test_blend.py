@@ -158,3 +158,11 @@ def test_the_gradient_equals_finite_differences():
         step, before = 1e-7 * random.normal(size=part.shape), loss()
         part += step
         assert loss() - before == pytest.approx((slope * step).sum(), rel=1e-3)
+
+
+def test_a_night_keeps_the_members_and_the_reranker_though_the_data_now_suits_others(monkeypatch):
+    first = small()
+    monkeypatch.setattr("recsys.models.blend.recipe._MOST_ROWS_FOR_ALL", 0)
+    night = train(first.for_night(), DATA, start=first)
+    assert night.scorer.members.models.keys() == first.scorer.members.models.keys()
+    assert night.scorer.reranker is first.scorer.reranker

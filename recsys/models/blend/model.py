@@ -91,6 +91,9 @@ class Blend(RankerSettings):
             repeats,
             weights,
         )
+        start = Earlier.of(context.start, data, core) if context.start else None
+        if start and self.hold_outs == 0:
+            recipe = recipe.like(start.scorer.members)
         by_visit = recipe.by_time and (self.horizon or horizon_of(core)) == "visit"
         training = Training(
             recipe,
@@ -101,7 +104,6 @@ class Blend(RankerSettings):
             context.seed,
             brief=held is not None,
         )
-        start = Earlier.of(context.start, data, core) if context.start else None
         count = self._hold_outs(core, recipe.by_time, held is not None)
         members, reranker = training.run(
             count, held, start, context.fitted, may_drop=not self.members

@@ -98,6 +98,15 @@ class Recipe:
         )
         return theirs == (self.retrievers.keys(), self.feature_models.keys(), self.by_time)
 
+    def like(self, members: Members) -> Recipe:
+        """Of just these members, whatever suits the data now, so that their re-ranker still fits."""
+        retrievers, others = (
+            {label: self.models.get(label, member.settings) for label, member in group.items()}
+            for group in (members.retrievers, members.feature_models)
+        )
+        by_time = members.features.timeline is not None
+        return replace(self, retrievers=retrievers, feature_models=others, by_time=by_time)
+
     def without(self, labels: list[str]) -> Recipe:
         retrievers, others = (
             {label: member for label, member in members.items() if label not in labels}
