@@ -2,7 +2,7 @@
 
     python -m benchmarks.whole_run beside CHECKOUT FILE... [--config FILE.toml]
     python -m benchmarks.whole_run night FOLDER... [--config FILE.toml]
-    python -m benchmarks.whole_run month FOLDER [--config FILE.toml]
+    python -m benchmarks.whole_run month FOLDER [--config FILE.toml] [--rows N]
 
 `beside` times a first run here and in another checkout of recsys. `night` times a first run and the
 run after one more day. `month` continues for thirty nights, and sets the last night's lists beside
@@ -31,8 +31,11 @@ from benchmarks.harness import Comparison, show
 from benchmarks.nights import LOADERS, NIGHTS, Export
 from flows.connection import connected
 from recsys.data.rows import DAY
+from recsys.evaluation.later import score_lists
 from recsys.publishing.release import RECOMMENDATIONS
 from recsys.publishing.workspace import Workspace
+from recsys.reading.loading import read_dataset
+from recsys.reading.ranked import read_lists
 
 HERE = Path(__file__).parents[1]
 _TRIES = 2
@@ -72,10 +75,11 @@ def night(folder: Path, config: Path | None) -> Comparison:
     return Comparison(job, "a first run", after.seconds, first.seconds, 3, _both(after, first))
 
 
-def month(folder: Path, config: Path | None) -> None:
+def month(folder: Path, config: Path | None, most_rows: int | None) -> None:
     from flows.pipeline import pipeline
 
     whole = _in_order(folder)
+    whole = replace(whole, rows=whole.rows[:most_rows])
     ends = (np.linspace(*_MONTH, NIGHTS + 1) * len(whole.rows)).astype(int)
     known, later = whole.rows[: ends[-1]], whole.rows[ends[-1] :]
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -91,16 +95,17 @@ def month(folder: Path, config: Path | None) -> None:
             print(f"{rows:,} rows, {how}: {_quality(outcome.model_dump())}", flush=True)
             return outcome.folder
 
-        releases = {"continued": [run(end) for end in ends][-1], "compared": run(ends[-1], True)}
-        for name, release in releases.items():
-            lists = release / RECOMMENDATIONS
-            for k in (10, 25):
-                found = recsys.evaluate(lists, later, earlier=known, k=k)
-                low, high = found["intervals"]["ndcg"]
-                print(
-                    f"{name}, on later rows: nDCG@{k} {found['ndcg']:.4f} "
-                    f"({low:.4f} to {high:.4f}, {found['users']:,} users)"
-                )
+        releases = [run(end) for end in ends][-1], run(ends[-1], compare=True)
+        lists = [read_lists(release / RECOMMENDATIONS) for release in releases]
+    before, after = (read_dataset(rows, None, None) for rows in (known, later))
+    for k in (10, 25):
+        ours, fresh = (score_lists(one, after, k, before.ratings) for one in lists)
+        gap, base = ours.ndcg.minus(fresh.ndcg), fresh.figures["ndcg"].value
+        print(
+            f"nDCG@{k} on later rows: continued {ours.figures['ndcg'].value:.4f}, compared "
+            f"{base:.4f}: {gap.value / base:+.1%} ({gap.low / base:+.1%} to "
+            f"{gap.high / base:+.1%}, {gap.users:,} users)"
+        )
 
 
 def _in_order(folder: Path) -> Export:
@@ -143,10 +148,11 @@ if __name__ == "__main__":
     parser.add_argument("job", choices=("beside", "night", "month"))
     parser.add_argument("paths", nargs="+", type=Path)
     parser.add_argument("--config", type=Path)
+    parser.add_argument("--rows", type=int, help="for `month`, take only the earliest rows")
     given = parser.parse_args()
     if given.job == "beside":
         show(beside(given.paths[0], given.paths[1:], given.config))
     elif given.job == "night":
         show(night(folder, given.config) for folder in given.paths)
     else:
-        month(given.paths[0], given.config)
+        month(given.paths[0], given.config, given.rows)

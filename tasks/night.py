@@ -19,7 +19,8 @@ from recsys.publishing.release import MEASURING, Release
 from recsys.publishing.sketch import SKETCH, Sketch
 from recsys.serving.roles import Models
 from recsys.settings import Settings
-from tasks.cache import code_fingerprint, digest
+from tasks import cache
+from tasks.cache import digest
 from tasks.engine import SIDES, Engine, StartFiles, load_dataset, read_sides, write_sides
 from tasks.reading import Data
 from tasks.references import File, Folder, write_json
@@ -77,7 +78,7 @@ def continue_or_compare(
     """A night on which the winners fail or slip ends with a comparison, before the gate sees it."""
     store, method = current_run().workspace.store, parts[SUMMARY].read_json()["method"]
     conditions = Conditions(
-        version=code_fingerprint(),
+        version=cache.code_fingerprint(),
         settings=digest(settings.for_comparison()),
         forgotten=data.forgotten.digest,
         kind_of_data=digest(kind_of_data(data.profile, plan, method)),

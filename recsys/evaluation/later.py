@@ -18,6 +18,7 @@ from recsys.data.vocabulary import Vocabulary, as_ids
 from recsys.errors import InputError
 from recsys.evaluation.evaluate import accuracy
 from recsys.evaluation.leaderboard import Figure
+from recsys.evaluation.measure import Measure
 from recsys.scoring.metrics import RANKING_METRICS
 
 log = logging.getLogger("recsys")
@@ -30,6 +31,8 @@ class ListScores:
     """By metric."""
     users_without_list: int
     """They came later too, but are not judged."""
+    ndcg: Measure
+    """User by user, to set beside that of other lists for the same users."""
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -72,7 +75,8 @@ def score_lists(
             later.items.ids[0],
         )
     choosers = later.users.ids.take(np.unique(later.user[later.liked]))
-    return ListScores(k, figures, int(np.count_nonzero(users.codes(choosers) == UNKNOWN)))
+    unlisted = int(np.count_nonzero(users.codes(choosers) == UNKNOWN))
+    return ListScores(k, figures, unlisted, measures["ndcg"])
 
 
 def history_of(data: Interactions, users: Vocabulary, items: Vocabulary) -> History:

@@ -99,7 +99,7 @@ class Recipe:
         return theirs == (self.retrievers.keys(), self.feature_models.keys(), self.by_time)
 
     def like(self, members: Members) -> Recipe:
-        """Of just these members, whatever suits the data now, so that their re-ranker still fits."""
+        """Of just these members, whatever the data now suits, so that their re-ranker fits."""
         retrievers, others = (
             {label: self.models.get(label, member.settings) for label, member in group.items()}
             for group in (members.retrievers, members.feature_models)
