@@ -1,14 +1,14 @@
 """What a user waits for: the default run, and the night after it, on real data.
 
-    python -m benchmarks.whole_run beside CHECKOUT FILE... [--config FILE.toml]
-    python -m benchmarks.whole_run night FOLDER... [--config FILE.toml]
-    python -m benchmarks.whole_run month FOLDER [--config FILE.toml] [--rows N]
+    python -m benchmarks.whole_run beside CHECKOUT FILE... [--without-deep]
+    python -m benchmarks.whole_run night FOLDER... [--without-deep]
+    python -m benchmarks.whole_run month FOLDER [--rows N]
 
 `beside` times a first run here and in another checkout of recsys. `night` times a first run and the
 run after one more day. `month` continues for thirty nights, and sets the last night's lists beside
 those of a full comparison on the same rows, judged on the rows that came later.
 
-A FOLDER is named as in `benchmarks.nights`. `--config` holds settings for this checkout's runs.
+A FOLDER is named as in `benchmarks.nights`. `--without-deep` hides PyTorch, and so `sasrec`.
 Each is a whole process in a new workspace. Of two tries the quicker counts, as one may compile.
 """
 
@@ -20,6 +20,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,23 +35,29 @@ from recsys.data.rows import DAY
 from recsys.evaluation.later import score_lists
 from recsys.publishing.release import RECOMMENDATIONS
 from recsys.publishing.workspace import Workspace
-from recsys.reading.loading import read_dataset
-from recsys.reading.ranked import read_lists
+from recsys.reading.loading import read_dataset, read_lists
 
 HERE = Path(__file__).parents[1]
 _TRIES = 2
+_MAIN = "from flows.cli import main; main()"
+_WITHOUT_DEEP = """
+import importlib.util
+find = importlib.util.find_spec
+importlib.util.find_spec = lambda name, *rest: None if name == "torch" else find(name, *rest)
+"""
 _MONTH = (0.74, 0.87)  # the shares of the rows that the first run and the last night have
 
 
-def beside(checkout: Path, files: list[Path], config: Path | None) -> Iterator[Comparison]:
+def beside(checkout: Path, files: list[Path], without_deep: bool) -> Iterator[Comparison]:
     for file in files:
-        ours = _quickest(lambda workspace: _run(HERE, workspace, config, file))  # noqa: B023
-        theirs = _quickest(lambda workspace: _run(checkout, workspace, None, file))  # noqa: B023
+        ours, theirs = (
+            _quickest(partial(_run, one, without_deep, [file])) for one in (HERE, checkout)
+        )
         job = f"default run, {file.parent.name}/{file.name}"
         yield Comparison(job, str(checkout), ours.seconds, theirs.seconds, 1.5, _both(ours, theirs))
 
 
-def night(folder: Path, config: Path | None) -> Comparison:
+def night(folder: Path, without_deep: bool) -> Comparison:
     whole = _in_order(folder)
     days = whole.rows["timestamp"] // DAY
     with tempfile.TemporaryDirectory() as scratch:
@@ -58,7 +65,7 @@ def night(folder: Path, config: Path | None) -> Comparison:
 
         def run(export: Export, workspace: Path) -> command.Finished:
             paths = export.write(Path(scratch), "ratings")
-            return _run(HERE, workspace, config, paths["source"], "--items", paths["items"])
+            return _run(HERE, without_deep, [paths["source"], "--items", paths["items"]], workspace)
 
         def first_run(workspace: Path) -> command.Finished:
             done = run(replace(whole, rows=whole.rows[days < days.max()]), workspace)
@@ -75,7 +82,7 @@ def night(folder: Path, config: Path | None) -> Comparison:
     return Comparison(job, "a first run", after.seconds, first.seconds, 3, _both(after, first))
 
 
-def month(folder: Path, config: Path | None, most_rows: int | None) -> None:
+def month(folder: Path, most_rows: int | None) -> None:
     from flows.pipeline import pipeline
 
     whole = _in_order(folder)
@@ -88,7 +95,7 @@ def month(folder: Path, config: Path | None, most_rows: int | None) -> None:
 
         def run(rows: int, compare: bool = False) -> Path:
             paths = replace(whole, rows=whole.rows[:rows]).write(Path(scratch), "ratings")
-            settings = recsys.Settings.load(config, workspace=Path(scratch, "ws"), **paths)
+            settings = recsys.Settings.load(workspace=Path(scratch, "ws"), **paths)
             outcome = pipeline(settings, compare=compare)
             assert outcome.lineage
             how = f"{outcome.lineage.reason or 'night'} {outcome.lineage.nights}"
@@ -113,11 +120,11 @@ def _in_order(folder: Path) -> Export:
     return replace(whole, rows=whole.rows.sort_values("timestamp", kind="stable"))
 
 
-def _run(checkout: Path, workspace: Path, config: Path | None, *words: object) -> command.Finished:
+def _run(checkout: Path, without_deep: bool, words: list[Any], workspace: Path) -> command.Finished:
     # The variable reaches Prefect's server too, and -P keeps the working folder off the path.
-    start = "env", f"PYTHONPATH={checkout.absolute()}", sys.executable, "-P", command.RECSYS
-    flags = ("--config", config) if config else ()
-    return command.run(*start, "run", *words, *flags, "--json", "--workspace", workspace)
+    start = "env", f"PYTHONPATH={checkout.absolute()}", sys.executable, "-P", "-c"
+    script = _WITHOUT_DEEP * without_deep + _MAIN
+    return command.run(*start, script, "run", *words, "--json", "--workspace", workspace)
 
 
 def _quickest(run: Callable[[Path], command.Finished]) -> command.Finished:
@@ -147,12 +154,12 @@ if __name__ == "__main__":
     )
     parser.add_argument("job", choices=("beside", "night", "month"))
     parser.add_argument("paths", nargs="+", type=Path)
-    parser.add_argument("--config", type=Path)
+    parser.add_argument("--without-deep", action="store_true")
     parser.add_argument("--rows", type=int, help="for `month`, take only the earliest rows")
     given = parser.parse_args()
     if given.job == "beside":
-        show(beside(given.paths[0], given.paths[1:], given.config))
+        show(beside(given.paths[0], given.paths[1:], given.without_deep))
     elif given.job == "night":
-        show(night(folder, given.config) for folder in given.paths)
+        show(night(folder, given.without_deep) for folder in given.paths)
     else:
-        month(given.paths[0], given.config, given.rows)
+        month(given.paths[0], given.rows)
