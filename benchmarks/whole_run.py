@@ -83,13 +83,13 @@ def night(folder: Path, without_deep: bool) -> Comparison:
 
 
 def month(folder: Path, most_rows: int | None) -> None:
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     from flows.pipeline import pipeline
 
     whole = _in_order(folder)
     whole = replace(whole, rows=whole.rows[:most_rows])
     ends = (np.linspace(*_MONTH, NIGHTS + 1) * len(whole.rows)).astype(int)
     known, later = whole.rows[: ends[-1]], whole.rows[ends[-1] :]
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     logging.getLogger("recsys").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch, connected(Workspace(Path(scratch))):
 

@@ -100,10 +100,6 @@ class Sasrec(TorchSettings, RankerSettings):
         """Gently, or a month of nights would add up to far more training than validation chose."""
         return self.replace(epochs=1, learning_rate=min(self.learning_rate, _NIGHT_RATE))
 
-    def for_night(self, fitted: Scorer) -> Self:
-        """One pass, as they add up from night to night."""
-        return self.replace(epochs=1)
-
     def memory_needed(self, data: Interactions) -> int:
         width = self.width(data)
         a_place = 4 * self.negatives + self.blocks * (24 * width + 3 * HEADS * self.window)
