@@ -187,7 +187,9 @@ class Candidates:
         features = {
             f"{label}: {name}": values
             for (label, member), given in scores.items()
-            for name, values in _score_features(member, given[users], usual[label, member][users])
+            for name, values in _score_features(
+                member, given[users], usual[label, member][users], label == member.name
+            )
         }
         filled = np.maximum(items[users], 0)
         features |= self.members.features.of_pairs(history, filled)
@@ -229,7 +231,9 @@ def _first_allowed(items: Codes, length: int, allowed: Bools) -> Codes | None:
     return items[keep].reshape(-1, length) if keep.sum() == len(items) * length else None
 
 
-def _score_features(member: Trained, score: Floats, yardstick: Floats) -> Iterator[Feature]:
+def _score_features(
+    member: Trained, score: Floats, yardstick: Floats, is_main: bool
+) -> Iterator[Feature]:
     known = ~np.isnan(yardstick)
     yardstick = _nan_as_zero(yardstick)
     mean = yardstick.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1), 1)[:, None]
@@ -254,6 +258,9 @@ def _score_features(member: Trained, score: Floats, yardstick: Floats) -> Iterat
     yield "score", relative
     yield "log score", np.arcsinh(10 * relative)
     yield "confidence", np.log(height + 1e-3)
+    if is_main:
+        spread = yardstick.std(axis=1, keepdims=True) + 1e-9
+        yield "z-score", np.clip(_nan_as_zero(score - mean) / spread, -5, 10)
 
 
 def _nan_as_zero(values: np.ndarray) -> np.ndarray:

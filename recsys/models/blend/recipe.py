@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,16 +19,24 @@ from recsys.models.trained import Trained, train
 # Other models cost users x items to retrieve, so beyond this many pairs they only give features.
 _MOST_DENSE_PAIRS = 5e9
 _MOST_ROWS_FOR_ALL = 3_000_000
+_FEW_ROWS = 200_000
 _MOST_FOR_OTHERS = 10_000
 
 USUAL_MEMBERS = ("graph-filter", "ease", "rp3beta", "sequence", "ials", "content", "matfac-als")
 
-# The same models again, as features. Each label ends with its model's name.
-_VARIANTS: dict[str, dict[str, Any]] = {
-    "just now sequence": {"recency": 2, "window": 10, "backward": 0},
-    "niche ease": {"regularization": 20},
-    "any rating ease": {"ignore_ratings": True},
-    "any rating graph-filter": {"ignore_ratings": True},
+# The same models again, as features, each with the most rows at which it is worth its time.
+# A label ends with its model's name.
+_VARIANTS: dict[str, tuple[float, dict[str, Any]]] = {
+    "just now sequence": (math.inf, {"recency": 2, "window": 10, "backward": 0}),
+    "niche ease": (_MOST_ROWS_FOR_ALL, {"regularization": 20}),
+    "any rating ease": (_FEW_ROWS, {"ignore_ratings": True}),
+    "any rating graph-filter": (_MOST_ROWS_FOR_ALL, {"ignore_ratings": True}),
+    "any rating sequence": (_FEW_ROWS, {"ignore_ratings": True, "recency": 1.5, "window": 20}),
+    "later on sequence": (
+        _FEW_ROWS,
+        {"recency": 0.5, "window": 200, "backward": 0, "fading": 0, "beta": 0.5},
+    ),
+    "niche graph-filter": (_FEW_ROWS, {"beta": 0.5, "activity": 1}),
 }
 
 
@@ -164,12 +173,12 @@ def _usual_members(data: Interactions, context: Context, by_time: bool) -> list[
 
 
 def _variants(data: Interactions, members: dict[str, ModelSettings]) -> dict[str, ModelSettings]:
-    labels = list(_VARIANTS)[: None if len(data) <= _MOST_ROWS_FOR_ALL else 1]
     variants = {
-        label: model_settings(name, **_VARIANTS[label])
-        for label in labels
+        label: model_settings(name, **settings)
+        for label, (most_rows, settings) in _VARIANTS.items()
         if (name := label.split()[-1]) in members
-        and ("ignore_ratings" not in _VARIANTS[label] or data.rated.any())
+        and len(data) <= most_rows
+        and ("ignore_ratings" not in settings or data.rated.any())
     }
     if data.weak.any():
         variants["strongest kind rp3beta"] = model_settings("rp3beta", cart_weight=0, view_weight=0)
