@@ -99,7 +99,7 @@ class Question:
         gain = np.where(hits(items, liked), 1, _LUKEWARM_GAIN * hits(items, wanted.history(users)))
         # A user with many likes tells more, but must not outvote the others.
         gain *= self.weight / np.sqrt(np.maximum(liked.user_sizes, 1))[:, None]
-        telling = gain.any(axis=1)
+        telling = gain.sum(axis=1) > 0
         if not telling.any():
             return None, len(users)
         places, gain, offset = _thinned(items[telling], gain[telling], seed)

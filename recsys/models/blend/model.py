@@ -63,12 +63,15 @@ class Blend(RankerSettings):
     @classmethod
     def _check_members(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
         for name in names or ():
-            try:
-                if issubclass(model_class(name), Blend):
-                    raise ValueError("a blend cannot be its own member")
-            except SettingsError as error:
-                raise ValueError(str(error)) from None
+            _check_member(name, {})
         return names and tuple(dict.fromkeys(names))
+
+    @field_validator("tuned")
+    @classmethod
+    def _check_tuned(cls, tuned: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        for name, settings in tuned.items():
+            _check_member(name, settings)
+        return tuned
 
     def fit(self, data: Interactions, context: Context) -> BlendScorer:
         min_history = self._min_history(data)
@@ -198,6 +201,15 @@ class BuyAgain(Blend):
     """Every user's list is made in the same way."""
     repeats: bool = True
     """Learn to list what a user has bought before."""
+
+
+def _check_member(name: str, settings: dict[str, Any]) -> None:
+    try:
+        if issubclass(model_class(name), Blend):
+            raise ValueError("a blend cannot be its own member")
+        model_settings(name, **settings)
+    except SettingsError as error:
+        raise ValueError(str(error)) from None
 
 
 def _core(data: Interactions, min_history: int) -> Interactions:

@@ -62,14 +62,12 @@ class Recipe:
         repeats: bool,
         weights: dict[str, Any],
     ) -> Recipe:
+        given = {name: model.settings for name, model in context.fitted.items()}
+        given |= {name: model_settings(name, **settings) for name, settings in tuned.items()}
+        costly = [name for name, member in given.items() if member.trains_once]
         members = {
-            name: model_settings(name, **tuned.get(name, {}))
-            for name in names or [*_usual_members(data, context, by_time), *tuned]
-        }
-        members |= {
-            name: model.settings
-            for name, model in context.fitted.items()
-            if name not in tuned and (name in members or model.settings.trains_once)
+            name: given.get(name) or model_settings(name)
+            for name in names or [*_usual_members(data, context, by_time), *costly]
         }
         context = Context(context.seed, catalogue=context.catalogue, user_info=context.user_info)
         counts = data.counts()
@@ -98,14 +96,10 @@ class Recipe:
         """The members that are trained once, and not for every fold."""
         return [label for label, member in self.models.items() if member.trains_once]
 
-    def made(self, members: Members) -> bool:
-        """Whether these members give the features that ours would."""
-        theirs = (
-            members.retrievers.keys(),
-            members.feature_models.keys(),
-            members.features.timeline is not None,
-        )
-        return theirs == (self.retrievers.keys(), self.feature_models.keys(), self.by_time)
+    def is_covered_by(self, members: Members) -> bool:
+        """Whether these members give all the features that ours would."""
+        by_time = members.features.timeline is not None
+        return by_time == self.by_time and members.models.keys() >= self.models.keys()
 
     def like(self, members: Members) -> Recipe:
         """Of just these members, whatever the data now suits, so that their re-ranker fits."""
