@@ -32,11 +32,6 @@ _VARIANTS: dict[str, tuple[float, dict[str, Any]]] = {
     "any rating ease": (_FEW_ROWS, {"ignore_ratings": True}),
     "any rating graph-filter": (_MOST_ROWS_FOR_ALL, {"ignore_ratings": True}),
     "any rating sequence": (_FEW_ROWS, {"ignore_ratings": True, "recency": 1.5, "window": 20}),
-    "later on sequence": (
-        _FEW_ROWS,
-        {"recency": 0.5, "window": 200, "backward": 0, "fading": 0, "beta": 0.5},
-    ),
-    "niche graph-filter": (_FEW_ROWS, {"beta": 0.5, "activity": 1}),
 }
 
 
