@@ -21,6 +21,7 @@ from recsys.models.trained import Trained
 MOST_EXAMPLES = 24_000
 _LEAST_GAIN = 0.005
 _FEWEST_JUDGES = 30
+_LEAST_HELD_OUT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,13 @@ class Earlier:
             for label, member in members.items()
         }
         has_our_items = np.array_equal(start.items, np.arange(one.n_items))
-        return cls(start.scorer, models, start.unseen if has_our_items and core is data else None)
+        is_a_fold = start.unseen is not None and start.unseen.mean() >= _LEAST_HELD_OUT
+        can_ask = is_a_fold and has_our_items and core is data
+        return cls(start.scorer, models, start.unseen if can_ask else None)
+
+    def takes(self, features: tuple[str, ...]) -> bool:
+        """Whether its re-ranker needs no others."""
+        return set(self.scorer.reranker.features) <= set(features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +87,7 @@ class Training:
                 earlier = members.models | earlier
         members = recipe.train(self.data, fitted, earlier)
         plain = self._plain(members)
-        if start and not count and set(start.scorer.reranker.features) == set(plain.features):
+        if start and not count and start.takes(plain.features):
             return members, start.scorer.reranker
         if held is not None:
             given = Question(self.data, held, self.on_arrival)
@@ -88,6 +95,8 @@ class Training:
             parts += self._examples([given], members, share, count)
 
         full = [part for part in parts if set(plain.features) <= set(part.names)]
+        if start and not full and start.takes(plain.features):
+            return members, start.scorer.reranker
         may_drop &= held is not None and bool(recipe.costly)
         if len(full) == len(parts) and not may_drop:
             return members, self._learn(parts, plain)
