@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from recsys.data.attributes import Attributes
+from recsys.data.bots import bots
 from recsys.data.dataset import Dataset
 from recsys.data.interactions import Interactions
 from recsys.data.vocabulary import Vocabulary
@@ -66,6 +67,11 @@ def join_checked(
     `from_rows` has the parents and titles that the ratings themselves gave.
     """
     lines = []
+    if n_bots := int(bots(ratings).sum()):
+        lines.append(
+            f"Taken for bots, with far more events than the others: {counted(n_bots, 'user')}. "
+            "They get lists, but no model learns from them."
+        )
     if catalogue is not None:
         rated = ratings.items.subset(np.flatnonzero(ratings.item_sizes).astype(np.int32))
         share = matched_share(catalogue, rated, "items")
