@@ -30,6 +30,8 @@ def _erased(value: Any, gone: Bools, is_per_user: bool = False) -> Any:
         case np.ndarray() if is_per_user and len(value) - len(gone) in (0, 1):
             value = value.copy()
             value[np.flatnonzero(gone)] = 0
+        case sparse.csr_array() if is_per_user:
+            return _rows_emptied(value, gone)
         case tuple():
             return tuple(_erased(one, gone, is_per_user) for one in value)
         case dict():

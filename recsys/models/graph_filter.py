@@ -22,6 +22,7 @@ from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.models.base import Context, Range, RankerSettings, SearchSpace
 from recsys.models.common.links import LinkScorer, allowances, link_bytes, links_through_users
+from recsys.models.common.nearest_users import NearestUsers
 from recsys.models.common.weights import damped_by_item_size, padded_item_sizes, strengths
 from recsys.scoring.dense import ItemVectors
 from recsys.scoring.sparse import SparseScores
@@ -69,7 +70,7 @@ class GraphFilter(RankerSettings):
         low_rank = ItemVectors(tastes * as_target).scores(sources)
         source = np.repeat(np.arange(data.n_items, dtype=np.int32), np.diff(links.indptr))
         links.data -= low_rank.at(source, links.indices)
-        return GraphScorer(links, self.recency, tastes, as_source[:, 0])
+        return GraphScorer(links, self.recency, tastes, as_source[:, 0], NearestUsers.of(data))
 
     def search_space(self, data: Interactions) -> SearchSpace:
         space: SearchSpace = {
@@ -104,6 +105,7 @@ class GraphScorer(LinkScorer):
     """Items x factors: the leading eigenvectors of P."""
     damping: Floats
     """What each item counts for in a history."""
+    nearest: NearestUsers
 
     def aspects(self, history: History, user: Codes, item: Codes) -> dict[str, Floats]:
         """What the sum of links hides. Each tells little alone, but together they add much."""
@@ -120,7 +122,7 @@ class GraphScorer(LinkScorer):
             "second step": SparseScores(stones, self.links).at(user, item),
             "taste": self._items.scores(own @ self.tastes).at(user, item),
             "direction": self._items.unit.scores(direction).at(user, item),
-        }
+        } | self.nearest.votes(history, self.recency, user, item)
 
     @cached_property
     def _items(self) -> ItemVectors:

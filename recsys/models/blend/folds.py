@@ -58,7 +58,8 @@ _CUTS_FOR_REPEATS = (
     _Cut("latest", 0.2),
     _Cut("latest", 0.2, 0.15),
 )
-_CUTS_BY_CHANCE = (_Cut("random", 0.2),) * 6
+# Large data needs one fold alone, and a thin one leaves the members most like the final ones.
+_CUTS_BY_CHANCE = (_Cut("random", 0.1), *[_Cut("random", 0.2)] * 5)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from recsys.errors import SettingsError
 from recsys.models.base import Context, Range, RankerSettings, Scorer, SearchSpace, Shown
 from recsys.models.blend import folds
 from recsys.models.blend.horizon import Horizon, horizon_of
-from recsys.models.blend.recipe import USUAL_MEMBERS, Recipe
+from recsys.models.blend.recipe import USUAL_MEMBERS, Recipe, graph_filter_suffices
 from recsys.models.blend.scorer import BlendScorer
 from recsys.models.blend.training import MOST_EXAMPLES, Earlier, Training
 from recsys.models.registry import model_class, model_settings
@@ -47,7 +47,7 @@ class Blend(RankerSettings):
     horizon: Horizon | None = None
     """Learn to foretell the next `visit`, or the next `weeks`. By default, as the data suggests."""
     candidates: int | None = Field(None, ge=10, le=5000)
-    """How many items to re-rank for each user. By default 100, or up to 300 for few users."""
+    """How many items to re-rank for each user. By default 100 to 300, to suit the data."""
     hold_outs: int | None = Field(None, ge=0, le=6)
     """How many times to hold rows out and train the members on the rest. By default 1 to 6."""
     regularization: float = Field(1, gt=0, le=1e6)
@@ -170,7 +170,9 @@ class Blend(RankerSettings):
         return sum(needs) + examples + 60 * len(data)
 
     def _depth(self, data: Interactions) -> int:
-        usual = int(np.clip(300_000 // data.counts()["users"], 100, 300))
+        counts = data.counts()
+        is_light = graph_filter_suffices(counts["users"], counts["items"], data.has_times)
+        usual = int(np.clip(300_000 // counts["users"], 200 if is_light else 100, 300))
         return min(self.candidates or usual, data.n_items)
 
     def _hold_outs(self, data: Interactions, by_time: bool, validated: bool) -> int:

@@ -111,7 +111,14 @@ class Training:
     ) -> Iterator[tuple[TrainingFold, Members]]:
         recipe, cheap = self.recipe, self.recipe.without(self.recipe.costly)
         cuts = training_folds(self.data, recipe.by_time, recipe.repeats, self.on_arrival, self.seed)
-        if start and start.unseen is not None and recipe.is_covered_by(start.scorer.members):
+        # Without times the earlier fit's fold is a poor one, as it holds out so much.
+        is_needed = recipe.by_time or recipe.costly
+        if (
+            start
+            and start.unseen is not None
+            and is_needed
+            and recipe.is_covered_by(start.scorer.members)
+        ):
             next(cuts, None)
             parts = start.unseen.astype(np.int8)
             fold = TrainingFold(self.data, parts, "latest" if recipe.by_time else "random")
