@@ -25,10 +25,14 @@ from recsys.models.matfac.settings import MatFac
 Single = np.float32
 
 _DEFAULT_RATE = {"adaptive": 0.1, "fixed": 0.005}
-# An adaptive step has halved after this many updates.
-_SETTLING = 300
-# A bias feels every error in full, so it takes this share of its vector's adaptive step.
-_BIAS_RATE = 0.5
+# An adaptive step falls from `_HEADROOM` times the rate, but is held at the rate until it is under.
+# It has halved after `_SETTLING` updates, and again after `_COOLING` epochs. Long early steps find
+# the strong tastes quickly, and short late ones keep the weak dimensions from fitting noise.
+_HEADROOM, _SETTLING, _COOLING = 4, 300, 1.5
+# Epochs cool it to this share at most, so that an old fit can still be continued.
+_COLDEST = 0.16
+# A bias feels every error in full, so it starts at this share of the rate.
+_BIAS_RATE = 0.4
 # In stars. A factor this large has diverged.
 _LONGEST = 30
 
@@ -89,13 +93,17 @@ class MatFacSgd(MatFac):
         shrinks it by, and the same two for the bias."""
         count = np.maximum(sizes, 1).astype(np.float32)
         step = np.full(len(sizes), self._rate, np.float32)
+        bias_step = step
         if self.step == "adaptive":
-            step /= stiffness * (1 + count * np.float32((age - 0.5) / _SETTLING))
+            settled = 1 / (1 + count * np.float32((age - 0.5) / _SETTLING))
+            cooled = np.maximum(1 / (1 + (age - 0.5) / _COOLING), _COLDEST, dtype=np.float32)
+            bias_step = step * settled * (_BIAS_RATE / stiffness)
+            step *= np.minimum(_HEADROOM * settled * cooled, 1) / stiffness
         rates = np.zeros((len(sizes), 4), np.float32)
         rates[:, 0], rates[:, 1] = step, np.minimum(step * side.penalty / count, 1)
         if self.biases:
-            step *= _BIAS_RATE if self.step == "adaptive" else 1
-            rates[:, 2], rates[:, 3] = step, np.minimum(step * side.bias_penalty / count, 1)
+            rates[:, 2] = bias_step
+            rates[:, 3] = np.minimum(bias_step * side.bias_penalty / count, 1)
         return rates.ravel()
 
 
