@@ -87,7 +87,7 @@ class Recommender:
         """
         ids = None if users is None else pc.unique(as_ids(users))
         server, top = self._ruled(top, min_predicted, list, rules, candidates)
-        return _frame(server.all_lists(top, ids))
+        return _frame(server.all_lists(top, ids, encoded=False))
 
     def recommend_for(
         self,
@@ -107,7 +107,7 @@ class Recommender:
         server, top = self._ruled(top, min_predicted, list, rules, candidates)
         read = self._one_person if isinstance(ratings, dict) else self._read_people
         with one_blas_thread():  # once, and not around each of the models' steps
-            return _frame([server.lists(*read(ratings), top)])
+            return _frame([server.lists(*read(ratings), top, encoded=False)])
 
     def similar(self, item: Any, top: int = 25) -> pd.DataFrame:
         """The items most like one. Text that could be an id is never looked for in titles."""

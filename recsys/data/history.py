@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from recsys.compute.parallel import kernel
 from recsys.core.arrays import UNKNOWN, Codes, Longs
 from recsys.data.rows import NO_TIME, Derived, Rows
 
@@ -77,3 +78,15 @@ class History(Rows):
     def recoded(self, code: Codes, item: Codes, n_items: int) -> History:
         """With a new code for each user and each row's item. Rows of UNKNOWN items are left out."""
         return replace(self, code=code, item=item, catalogue_size=n_items).select(item != UNKNOWN)
+
+    def items_in(self, table: Codes) -> Codes:
+        """`table[self.item]`, several times as fast."""
+        out = np.empty(len(self), np.int32)
+        _look_up(table, self.item, out)
+        return out
+
+
+@kernel
+def _look_up(table: Codes, codes: Codes, out: Codes) -> None:
+    for row in range(len(codes)):
+        out[row] = table[np.uint32(codes[row])]

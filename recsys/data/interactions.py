@@ -116,7 +116,9 @@ class Interactions(Rows):
         """These users (all by default), for lists made `now` (by default, when the data ends)."""
         if users is None:
             users = np.arange(self.n_users, dtype=np.int32)
-            rows = {"indptr": self.indptr, **self._columns(slice(None))}
+        if len(users) > 1 and users[0] != UNKNOWN and (np.diff(users) == 1).all():
+            indptr = self.indptr[users[0] : users[-1] + 2]  # a run of users needs no copy
+            rows = {"indptr": indptr - indptr[0], **self._columns(slice(indptr[0], indptr[-1]))}
         else:
             rows = self._gathered(users)
         now = np.full(len(users), self.end) if now is None else now

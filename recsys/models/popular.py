@@ -28,9 +28,8 @@ class Popular(ModelSettings):
 
 def popularity(data: Interactions) -> Floats:
     data = data.select(by_people(data))
-    return popularity_of(
-        np.bincount(data.item[data.liked], minlength=data.n_items), data.item_sizes
-    )
+    fans = np.ones(data.n_users, np.int32) @ data.matrix(data.liked.astype(np.int32))
+    return popularity_of(fans, data.item_sizes)
 
 
 def popularity_of(fans: Longs, sizes: Longs) -> Floats:

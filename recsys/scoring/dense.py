@@ -7,11 +7,11 @@ from threading import Lock
 import numpy as np
 
 from recsys.compute import simd
-from recsys.compute.parallel import kernel, map_chunks, vector_kernel
-from recsys.compute.simd import four_dots
-from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats, Longs
+from recsys.compute.parallel import map_chunks, vector_kernel
+from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats
 from recsys.data.history import History
 from recsys.scoring.approximate import Clusters
+from recsys.scoring.nearest import nearest_own
 from recsys.scoring.products import Tiles
 from recsys.scoring.scores import Lists
 
@@ -91,14 +91,7 @@ class DenseScores:
 
     def because(self, history: History, items: Codes) -> Codes:
         """The item most like the listed one, among those that the user did not dislike."""
-        reasons = np.full_like(items, UNKNOWN)
-        own = history.item, history.disliked, self.items.directions
-        map_chunks(
-            lambda a, b: _nearest(history.indptr[a:], *own, items[a:b], reasons[a:b]),
-            len(items),
-            256,
-        )
-        return reasons
+        return nearest_own(history, items, self.items.directions, lambda: self.items.unit.tiles)
 
 
 class Cosines(DenseScores):
@@ -118,29 +111,3 @@ def _dots(users: Floats, items: Floats, user: Codes, item: Codes, out: Floats) -
             for factor in range(users.shape[1]):
                 total += users[user[pair], factor] * items[item[pair], factor]
         out[pair] = total
-
-
-@kernel
-def _nearest(
-    indptr: Longs, own: Codes, disliked: Bools, unit: Floats, items: Codes, out: Codes
-) -> None:
-    width, places = unit.shape[1], items.shape[1]
-    offset, best = np.zeros(places + 3, np.int64), np.zeros(places + 3, np.float32)
-    cosine = np.empty(places + 3, np.float32)
-    for user in range(items.shape[0]):
-        for place in range(places):
-            offset[place] = max(items[user, place], 0) * width
-            best[place] = np.inf if items[user, place] == UNKNOWN else 0
-        for row in range(indptr[user], indptr[user + 1]):
-            if disliked[row]:
-                continue
-            item = own[row]
-            for group in range((places + 3) // 4):
-                j = 4 * group
-                listed = offset[j], offset[j + 1], offset[j + 2], offset[j + 3]
-                sums = four_dots(unit, item * width, unit, listed)
-                cosine[j], cosine[j + 1], cosine[j + 2], cosine[j + 3] = sums
-            for place in range(places):
-                closer = (cosine[place] > best[place]) & (items[user, place] != item)
-                best[place] = cosine[place] if closer else best[place]
-                out[user, place] = item if closer else out[user, place]

@@ -34,6 +34,8 @@ _PANEL = 2 * WIDE
 _GROUP = 6
 # So many tiles are scored before any list is started.
 _HEAD = 16
+# Up to so many keys are ranked by comparing all pairs, which has no branch to mispredict.
+_FEW = 192
 # Enough users to pay for fetching each tile from memory.
 _USERS_IN_A_JOB = 192
 # Bounds are widened by this share, which is more than float32 sums can be out.
@@ -118,6 +120,7 @@ def _start(users: Floats, item: Codes, panels: Floats, unseen: Hashes, heaps: Lo
     head, length = min(_HEAD, len(unseen)), heaps.shape[1] - 1
     everyone = np.minimum(np.arange(len(users) + _GROUP), len(users) - 1).astype(np.uint32)
     scores = np.empty(head * _GROUP * _TILE, np.float32)
+    keys = np.empty(head * _TILE, np.int64)
     maxima = np.empty(min(-(-2 * length // _TILE), 4) * _TILE, np.float32)
     for first in range(0, len(users), _GROUP):
         for tile in range(head):
@@ -131,10 +134,32 @@ def _start(users: Floats, item: Codes, panels: Floats, unseen: Hashes, heaps: Lo
                     old, new = load_wide(maxima, group + lane), load_wide(scores, at + lane)
                     store(maxima, group + lane, raised(old, new, bits >> np.uint64(lane)))
                 group = group + _TILE if group + _TILE < len(maxima) else 0
-            floor = _reached_by(maxima, length)
+            floor, count = _reached_by(maxima, length), 0
             for tile in range(head):
                 at = (tile * _GROUP + member) * _TILE
-                _offer_tile(heaps, user, scores, at, floor, unseen[tile, user], item, tile)
+                better = _reaching(scores, at, floor) & unseen[tile, user]
+                while better:
+                    lane = lowest_bit(better)
+                    better &= better - np.uint64(1)
+                    keys[count] = _key(scores[at + lane], item[tile * _TILE + lane])
+                    count += 1
+            _fill(heaps, user, keys, count)
+
+
+@kernel
+def _fill(heaps: Longs, user: int, keys: Longs, count: int) -> None:
+    """Start an empty heap. Keys in ascending order are one."""
+    last = heaps.shape[1] - 2
+    for at in range(count):
+        key = keys[at]
+        if count > _FEW:
+            _offer(heaps, user, key)
+            continue
+        greater = 0
+        for other in range((count + 15) // 16 * 16):
+            greater += (keys[other] > key) & (other < count)
+        if greater <= last:
+            heaps[user, last - greater] = key
 
 
 @kernel

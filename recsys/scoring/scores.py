@@ -27,7 +27,8 @@ class Lists:
     def pairs(self) -> tuple[Codes, Codes]:
         """The user (a position in the batch) and the item of each filled place, in order."""
         filled = self.item != UNKNOWN
-        return np.nonzero(filled)[0].astype(np.int32), self.item[filled]
+        users = np.arange(len(filled), dtype=np.int32)[:, None]
+        return np.broadcast_to(users, filled.shape)[filled], self.item[filled]
 
 
 class Scores(Protocol):
@@ -54,7 +55,7 @@ class RecodedScores:
     """The rows of a history that may be reasons, in the model's codes."""
 
     def top(self, length: int, seen: History, allowed: Bools) -> Lists:
-        own_seen = seen.recoded(seen.code, self.item_code[seen.item], len(self.items))
+        own_seen = seen.recoded(seen.code, seen.items_in(self.item_code), len(self.items))
         is_alike = len(self.items) == len(allowed) or allowed.all()  # far quicker than to gather
         own_allowed = allowed[: len(self.items)] if is_alike else allowed.take(self.items)
         lists = self.own.top(length, own_seen, own_allowed)

@@ -121,14 +121,18 @@ class ListServer:
         """Who the users are, for `ListMaker.make`, where the rules need to know."""
         return user_hashes(ids, self.dataset) if self.rules.go_by_user else None
 
-    def lists(self, ids: pa.Array, history: History, top: int) -> pa.Table:
+    def lists(self, ids: pa.Array, history: History, top: int, encoded: bool = True) -> pa.Table:
         lists = self.maker.make(history, top, self.hashes(ids))
         predicted = self.maker.predicted_ratings(history, lists)
-        return recommendations_table(ids, lists, predicted, self.maker.sources, self.dataset)
+        return recommendations_table(
+            ids, lists, predicted, self.maker.sources, self.dataset, encoded=encoded
+        )
 
-    def all_lists(self, top: int, ids: pa.Array | None = None) -> Iterator[pa.Table]:
+    def all_lists(
+        self, top: int, ids: pa.Array | None = None, encoded: bool = True
+    ) -> Iterator[pa.Table]:
         """In batches, for these users or for everyone."""
-        return self._by_users("lists", partial(self.lists, top=top), ids, top)
+        return self._by_users("lists", partial(self.lists, top=top, encoded=encoded), ids, top)
 
     def buy_again(self, top: int, ids: pa.Array | None = None) -> Iterator[pa.Table]:
         """In batches, for these users or for everyone."""
@@ -254,7 +258,9 @@ def _map_batches(
     description: str, function: Callable[[slice], Result], total: int, rows_each: int
 ) -> Iterator[Result]:
     """There is at least one batch, so that an empty result still has its columns."""
-    count = max(min(-(-total * rows_each // _BATCH_ROWS), total), 1)
+    rows = total * rows_each
+    least = 2 if rows > _BATCH_ROWS // 4 else 1
+    count = max(min(max(-(-rows // _BATCH_ROWS), least), total), 1)
     batches = [slice(total * n // count, total * (n + 1) // count) for n in range(count)]
 
     def on_one_thread(batch: slice) -> Result:

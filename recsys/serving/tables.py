@@ -18,20 +18,27 @@ from recsys.serving.maker import Finished
 
 
 def recommendations_table(
-    users: pa.Array, lists: Finished, predicted: Floats | None, sources: list[str], dataset: Dataset
+    users: pa.Array,
+    lists: Finished,
+    predicted: Floats | None,
+    sources: list[str],
+    dataset: Dataset,
+    *,
+    encoded: bool = True,
 ) -> pa.Table:
+    """Text is dictionary-encoded for a file. For a DataFrame that would only have to be undone."""
     user, item = lists.pairs()
     filled = lists.item != UNKNOWN
-    labels = dataset.labels
+    labels, lookup = dataset.labels, _lookup if encoded else _spelled_out
     return pa.table(
         {
-            **_lookup(user, user=users),
+            **lookup(user, user=users),
             "rank": _ranks(lists),
-            **_lookup(item, **labels),
+            **lookup(item, **labels),
             "score": lists.score[filled],
             "predicted_rating": pa.nulls(len(item), "float32") if predicted is None else predicted,
-            **_lookup(lists.source[filled], source=pa.array(sources)),
-            **_lookup(lists.because[filled], because=labels["item"]),
+            **lookup(lists.source[filled], source=pa.array(sources)),
+            **lookup(lists.because[filled], because=labels["item"]),
         }
     )
 
@@ -108,7 +115,13 @@ def write_parquet(tables: Iterable[pa.Table], path: Path) -> None:
 
 
 def _ranks(lists: Lists) -> Codes:
-    return np.nonzero(lists.item != UNKNOWN)[1].astype(np.int32) + 1
+    ranks = np.arange(1, lists.item.shape[1] + 1, dtype=np.int32)
+    return np.broadcast_to(ranks, lists.item.shape)[lists.item != UNKNOWN]
+
+
+def _spelled_out(codes: Codes, /, **columns: pa.Array) -> dict[str, pa.Array]:
+    rows = pa.array(codes, mask=codes == UNKNOWN)
+    return {name: column.cast(pa.large_string()).take(rows) for name, column in columns.items()}
 
 
 def _lookup(codes: Codes, /, **columns: pa.Array) -> dict[str, pa.Array]:

@@ -127,3 +127,15 @@ def test_because_is_the_nearest_other_item_that_the_user_did_not_dislike(places)
     found = (cosines.max(axis=2) > 0) & (listed != UNKNOWN)
     reasons = ItemVectors(vectors).scores(np.ones((300, 11))).because(history_of(ratings), listed)
     np.testing.assert_equal(reasons, np.where(found, cosines.argmax(axis=2), UNKNOWN))
+
+
+@pytest.mark.parametrize("blur", [0, 1e-7, 1e-4, 1])
+def test_a_reason_is_the_same_in_a_large_batch_as_alone_even_among_near_copies(blur):
+    random = np.random.default_rng(0)
+    vectors = np.tile(random.normal(size=(50, 20)), (3, 1)) + blur * random.normal(size=(150, 20))
+    density = random.uniform(0, 0.5, (120, 1))
+    history = history_of(random.integers(1, 6, (120, 150)) * (random.random((120, 150)) < density))
+    listed = random.integers(UNKNOWN, 150, (120, 10)).astype(np.int32)
+    scores = ItemVectors(vectors.astype(np.float32)).scores(np.ones((120, 20)))
+    alone = [scores.because(history.take(np.int32([u])), listed[[u]])[0] for u in range(120)]
+    np.testing.assert_equal(scores.because(history, listed), alone)
