@@ -1,13 +1,16 @@
 """What every benchmark shares: the generated data, the timer and the printed table."""
 
+import argparse
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from rich.console import Console
 from rich.table import Table
 
+import recsys
 from recsys.data.generate import planted
 from recsys.data.interactions import Interactions
 from recsys.data.split import TEST, TRAIN, SplitSettings, split
@@ -35,11 +38,21 @@ class Comparison:
     """Ours and then the peer's, as in "RMSE 0.701 / 0.704"."""
 
 
-def train_and_test(shape: str) -> tuple[Interactions, Interactions]:
-    """Generated ratings, split 90/10 at random."""
-    halves = split(
-        planted(*SHAPES[shape]).ratings, SplitSettings(method="rows", validation=0, test=0.1)
-    )
+def add_data_options(parser: argparse.ArgumentParser) -> None:
+    """Either one sets `data`."""
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--shape", dest="data", choices=SHAPES, default="1m", help="generated data")
+    choice.add_argument("--ratings", dest="data", type=Path, metavar="FILE", help="your own data")
+
+
+def ratings_of(data: str | Path) -> Interactions:
+    """Those of a file, or generated in one of the `SHAPES`."""
+    return recsys.read_ratings(data) if isinstance(data, Path) else planted(*SHAPES[data]).ratings
+
+
+def train_and_test(data: str | Path) -> tuple[Interactions, Interactions]:
+    """Split 90/10 at random."""
+    halves = split(ratings_of(data), SplitSettings(method="rows", validation=0, test=0.1))
     return halves.rows(TRAIN), halves.rows(TEST)
 
 

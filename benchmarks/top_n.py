@@ -1,38 +1,50 @@
 """Every user's top 25 beside `implicit` and the bare product: `python -m benchmarks.top_n --help`.
 
-Trained vectors differ in length, which lets us skip items. The last row gives every item the same
-length, so nothing can be skipped.
+The first row is what a user calls, `recsys.fit(...).recommend()`, timed on a model's first call. It
+returns a DataFrame with ids, titles and reasons, where the peer returns two arrays. The other rows
+are the search alone. Trained vectors differ in length, which lets it skip items; the last row gives
+every item the same length, so nothing can be skipped.
 """
 
 import argparse
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import SHAPES, Comparison, best_time, show, train_and_test
+import recsys
+from benchmarks.harness import Comparison, add_data_options, best_time, ratings_of, show
 from recsys.compute.parallel import map_chunks
 from recsys.core.arrays import Codes, Floats
 from recsys.core.resources import thread_count
-from recsys.models.base import Context
-from recsys.models.ials import ImplicitAls
 from recsys.scoring.dense import ItemVectors
 
 _LENGTH = 25
+_REPEATS = 5
 
 
-def compare(shape: str = "1m", factors: int = 64) -> list[Comparison]:
+def compare(data: str | Path = "1m", factors: int = 64) -> list[Comparison]:
     from implicit.cpu.als import AlternatingLeastSquares
 
-    data, _ = train_and_test(shape)
-    model = ImplicitAls(factors=factors).fit(data, Context())
-    users, items = model.user_vectors, model.item_vectors
-    history, allowed = data.history(), np.ones(data.n_items, bool)
+    ratings, first_calls = ratings_of(data), []
+    for _ in range(_REPEATS):
+        # `replace` drops what an earlier run cached on the data.
+        model = recsys.fit(replace(ratings), "ials", factors=factors)
+        seconds, frame = best_time(partial(model.recommend, top=_LENGTH), repeats=1)
+        first_calls.append(seconds)
+    user_vectors, item_vectors = model.user_vectors(), model.item_vectors()
+    users, items = (np.array(table, order="C") for table in (user_vectors, item_vectors))
+    known = np.flatnonzero(ratings.item_sizes).astype(np.int32)
+    rows = ratings.restricted(np.arange(ratings.n_users, dtype=np.int32), known)
+    history, allowed = rows.history(), np.ones(rows.n_items, bool)
 
     def top(vectors: Floats) -> Codes:
         return ItemVectors(vectors).scores(users).top(_LENGTH, history, allowed).item
 
-    ours, lists = best_time(lambda: top(items))
+    search, _ = best_time(lambda: top(items))
     lengths = np.linalg.norm(items, axis=1, keepdims=True)
     level = np.divide(items, lengths, out=np.full_like(items, factors**-0.5), where=lengths > 0)
     unskipped, _ = best_time(lambda: top(level))
@@ -41,19 +53,22 @@ def compare(shape: str = "1m", factors: int = 64) -> list[Comparison]:
     with threadpool_limits(1, "blas"):
         peer = AlternatingLeastSquares(factors=factors, num_threads=thread_count())
     peer.user_factors, peer.item_factors = users, items
-    everyone, seen = np.arange(data.n_users), sparse.csr_matrix(data.matrix())
+    everyone, seen = np.arange(rows.n_users), sparse.csr_matrix(rows.matrix())
     timings = []
     for blas_threads in (1, thread_count()):
         with threadpool_limits(blas_threads, "blas"):
-            timings.append(best_time(lambda: peer.recommend(everyone, seen, _LENGTH), repeats=1))
+            timings.append(best_time(lambda: peer.recommend(everyone, seen, _LENGTH), repeats=2))
     theirs, (their_lists, _) = min(timings, key=lambda timing: timing[0])
 
-    listed = users.any(axis=1)
-    same = f"{np.mean(lists[listed] == their_lists[listed]):.2%} of places agree"
-    job = f"top {_LENGTH}, {shape}, {factors} factors"
+    listed = frame[frame["source"] == "ials"]
+    places = user_vectors.index.get_indexer(listed["user"]), listed["rank"] - 1
+    agree = item_vectors.index.get_indexer(listed["item"]) == their_lists[places]
+    same = f"{agree.mean():.2%} of places agree"
+    job = f"top {_LENGTH}, {Path(data).name}, {factors} factors"
     return [
-        Comparison(job, "implicit", ours, theirs, 2.5, same),
-        Comparison(job, "bare product", ours, bare, 1 / 1.5),
+        Comparison(f"{job}, recommend()", "implicit", min(first_calls), theirs, 5, same),
+        Comparison(f"{job}, search alone", "implicit", search, theirs, None),
+        Comparison(f"{job}, search alone", "bare product", search, bare, 1 / 1.5),
         Comparison(f"{job}, equal lengths", "bare product", unskipped, bare, 1 / 1.5),
     ]
 
@@ -72,6 +87,6 @@ def _bare_product(users: Floats, items: Floats) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shape", choices=SHAPES, default="1m")
+    add_data_options(parser)
     parser.add_argument("--factors", type=int, default=64)
     show(compare(**vars(parser.parse_args())))
