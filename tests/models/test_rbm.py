@@ -44,8 +44,10 @@ def test_an_update_is_contrastive_divergence_over_observed_ratings(gibbs_steps):
     )
     noise = random.random((3, gibbs_steps, 5), np.float32)
 
+    gain = (1 + 0.5 * data.user_sizes[:, None]) ** -0.5
+
     def hidden(visible):
-        means = expit(np.einsum("cuk,ukh->ch", visible, weights) + bias) - 0.5
+        means = expit(gain * (np.einsum("cuk,ukh->ch", visible, weights) + bias)) - 0.5
         return np.column_stack([means[:, :-1], np.ones(3)])
 
     observed = data.matrix().toarray()[:, :, None]
@@ -58,13 +60,15 @@ def test_an_update_is_contrastive_divergence_over_observed_ratings(gibbs_steps):
         logits = np.einsum("ukh,ch->cuk", weights, state) + by_unit + by_case[:, None]
         visible = observed * softmax(logits, axis=2)
     positive, negative = (np.einsum("cuk,ch->ukh", v, hidden(v)) for v in (shown, visible))
-    expected = 0.9 * (weights + 0.1 * (positive - negative))
+    stepped, line = weights + 0.1 * (positive - negative), np.vander(np.arange(3), 2)
+    straight = line @ np.linalg.pinv(line) @ stepped
+    expected = 0.9 * straight + 0.6 * (stepped - straight)
 
     chains = *np.empty((2, 3, 5), np.float32), np.empty((5, 3), np.float32)
     rows = batch.places.indptr, batch.places.indices, batch.places.data
-    kernels.run_chains(weights, bias, by_unit, by_case, *rows, noise, *chains)
+    kernels.run_chains(weights, bias, 0.5, by_unit, by_case, *rows, noise, *chains)
     runs = batch.units, batch.bounds, batch.rows, batch.case, batch.places.data
-    sizes = np.full(3, 0.1, np.float32), np.full(3, 0.9, np.float32)
+    sizes = (np.full(3, size, np.float32) for size in (0.1, 0.9, 0.6))
     kernels.update_weights(weights, *runs, *chains, *sizes)
     np.testing.assert_allclose(weights, expected, atol=1e-5)
 
@@ -122,3 +126,12 @@ def test_levels_keep_every_rating_exactly(quarters, count):
     data = interactions(*((0, item, value / 4) for item, value in enumerate(quarters)))
     levels = RatingLevels.of(data, count)
     np.testing.assert_allclose(levels.ratings(levels.places(data).data), data.rating, atol=1e-5)
+
+
+def test_long_histories_go_by_items_and_are_not_overfitted_without_validation():
+    parts = split(planted(400, 200, 50_000, tail=0.3).ratings, SplitSettings(method="random"))
+    data, held = parts.rows(TRAIN), parts.rows(TEST)
+    plain = Rbm(based_on="users", epochs=40, tempering=0, curve_penalty=1, averaging=False)
+    default, rival = (train(settings, data) for settings in (Rbm(), plain))
+    assert default.settings.for_refit(default.scorer).based_on == "items"
+    assert error(default, data.history(), held) < 0.97 * error(rival, data.history(), held)

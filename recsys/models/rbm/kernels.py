@@ -7,7 +7,7 @@ A case is a user and a unit is an item, or the reverse. `weights` is units x lev
 
 import numpy as np
 
-from recsys.compute.parallel import vector_kernel
+from recsys.compute.parallel import inlined, vector_kernel
 from recsys.core.arrays import Codes, Floats, Longs
 
 _HALF, _ONE = np.float32(0.5), np.float32(1)
@@ -19,15 +19,22 @@ def _share(place: float, level: int) -> np.float32:
 
 
 @vector_kernel
-def _squash(hidden: Floats) -> None:
+def _squash(hidden: Floats, count: int, tempering: float) -> None:
+    """From the sum over `count` ratings to the hidden units' means."""
+    gain = np.float32(1 / np.sqrt(1 + count * tempering))
     for at in range(len(hidden) - 1):
-        hidden[at] = _ONE / (_ONE + np.exp(-hidden[at])) - _HALF
+        hidden[at] = _ONE / (_ONE + np.exp(-gain * hidden[at])) - _HALF
     hidden[len(hidden) - 1] = _ONE
 
 
 @vector_kernel
 def _infer(
-    weights: Floats, hidden_bias: Floats, units: Codes, places: Floats, hidden: Floats
+    weights: Floats,
+    hidden_bias: Floats,
+    tempering: float,
+    units: Codes,
+    places: Floats,
+    hidden: Floats,
 ) -> None:
     for at in range(len(hidden)):
         hidden[at] = hidden_bias[at]
@@ -37,7 +44,7 @@ def _infer(
             share = _share(places[row], level)
             for at in range(len(hidden)):
                 hidden[at] += share * weights[unit, level, at]
-    _squash(hidden)
+    _squash(hidden, len(units), tempering)
 
 
 @vector_kernel
@@ -64,11 +71,17 @@ def _reconstruct(
 
 @vector_kernel
 def infer_hidden(
-    weights: Floats, hidden_bias: Floats, indptr: Codes, unit: Codes, place: Floats, out: Floats
+    weights: Floats,
+    hidden_bias: Floats,
+    tempering: float,
+    indptr: Codes,
+    unit: Codes,
+    place: Floats,
+    out: Floats,
 ) -> None:
     for case in range(len(out)):
         start, stop = indptr[case], indptr[case + 1]
-        _infer(weights, hidden_bias, unit[start:stop], place[start:stop], out[case])
+        _infer(weights, hidden_bias, tempering, unit[start:stop], place[start:stop], out[case])
 
 
 @vector_kernel
@@ -91,6 +104,7 @@ def expected_places(
 def run_chains(
     weights: Floats,
     hidden_bias: Floats,
+    tempering: float,
     unit_logits: Floats,
     case_logits: Floats,
     indptr: Codes,
@@ -110,7 +124,7 @@ def run_chains(
     error = 0.0
     for case in range(len(before)):
         start, stop = indptr[case], indptr[case + 1]
-        _infer(weights, hidden_bias, unit[start:stop], place[start:stop], before[case])
+        _infer(weights, hidden_bias, tempering, unit[start:stop], place[start:stop], before[case])
         for step in range(noise.shape[1]):
             means = after[case] if step else before[case]
             for at in range(len(state) - 1):
@@ -128,7 +142,7 @@ def run_chains(
                     chance = chances[row, level]
                     for at in range(len(state)):
                         after[case, at] += chance * weights[u, level, at]
-            _squash(after[case])
+            _squash(after[case], stop - start, tempering)
     return error
 
 
@@ -145,10 +159,12 @@ def update_weights(
     chances: Floats,
     steps: Floats,
     decays: Floats,
+    curve_decays: Floats,
 ) -> None:
     """Each of `units` steps along <v h> before - <v h> after, over `rows` within its `bounds`."""
+    line, trend = _line(weights.shape[1]), np.empty((2, weights.shape[2]), np.float32)
     for run in range(len(units)):
-        own, step, decay = weights[units[run]], steps[run], decays[run]
+        own, step = weights[units[run]], steps[run]
         for level in range(own.shape[0]):
             for link in range(bounds[run], bounds[run + 1]):
                 row = rows[link]
@@ -159,8 +175,34 @@ def update_weights(
                 )
                 for at in range(own.shape[1]):
                     own[level, at] += up * before[c, at] - down * after[c, at]
-            for at in range(own.shape[1]):
-                own[level, at] *= decay
+        _scale(own, decays[run], curve_decays[run], line, trend)
+
+
+@vector_kernel
+def _line(levels: int) -> Floats:
+    """A straight line over the levels, of mean 0 and length 1."""
+    line = np.empty(levels, np.float32)
+    for level in range(levels):
+        line[level] = (level - (levels - 1) / 2) * np.sqrt(12 / (levels**3 - levels))
+    return line
+
+
+@inlined
+def _scale(own: Floats, straight: float, curved: float, line: Floats, trend: Floats) -> None:
+    """Multiply a unit's weights: their straight line over the levels, and what curves from it."""
+    levels, width = own.shape
+    for at in range(width):
+        trend[0, at] = trend[1, at] = 0
+    for level in range(levels):
+        for at in range(width):
+            trend[0, at] += own[level, at]
+            trend[1, at] += line[level] * own[level, at]
+    spared = straight - curved
+    for level in range(levels):
+        mean, slope = spared / np.float32(levels), spared * line[level]
+        for at in range(width):
+            fitted = mean * trend[0, at] + slope * trend[1, at]
+            own[level, at] = curved * own[level, at] + fitted
 
 
 @vector_kernel
@@ -172,6 +214,7 @@ def fit_units(
     place: Floats,
     unit_logits: Floats,
     penalty: Floats,
+    curve_penalty: np.float32,
     steps: int,
     weights: Floats,
 ) -> None:
@@ -180,9 +223,10 @@ def fit_units(
     levels, width = weights.shape[1:]
     chances = np.empty(levels, np.float32)
     ahead, slope = np.empty((levels, width), np.float32), np.empty((levels, width), np.float32)
+    line, trend, pulled = _line(levels), np.empty((2, width), np.float32), np.empty_like(ahead)
     for unit in range(len(weights)):
         # A softmax curves by at most 1/2, so steps of 1 / curvature cannot overshoot.
-        curvature = penalty[unit] + np.float32(1e-6)
+        curvature = penalty[unit] * curve_penalty + np.float32(1e-6)
         for row in range(indptr[unit], indptr[unit + 1]):
             for at in range(width):
                 curvature += _HALF * hidden[case[row], at] ** 2
@@ -196,10 +240,13 @@ def fit_units(
                     miss = _share(place[row], level) - chances[level]
                     for at in range(width):
                         slope[level, at] += miss * hidden[c, at]
+            for level in range(levels):
+                for at in range(width):
+                    pulled[level, at] = penalty[unit] * ahead[level, at]
+            _scale(pulled, _ONE, curve_penalty, line, trend)
             momentum = np.float32(step / (step + 3))
             for level in range(levels):
                 for at in range(width):
-                    now = ahead[level, at]
-                    moved = now + (slope[level, at] - penalty[unit] * now) / curvature
+                    moved = ahead[level, at] + (slope[level, at] - pulled[level, at]) / curvature
                     ahead[level, at] = moved + momentum * (moved - weights[unit, level, at])
                     weights[unit, level, at] = moved

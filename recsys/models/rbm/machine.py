@@ -25,12 +25,16 @@ _FOLD_IN_STEPS = 30
 _USERS_AT_ONCE = 256
 
 
-def hidden_means(weights: Floats, hidden_bias: Floats, places: sparse.csr_array) -> Floats:
+def hidden_means(
+    weights: Floats, hidden_bias: Floats, tempering: float, places: sparse.csr_array
+) -> Floats:
     """Cases x hidden units, from cases x visible units."""
     out = np.empty((places.shape[0], len(hidden_bias)), np.float32)
     rows = places.indices, places.data
     map_chunks(
-        lambda a, b: kernels.infer_hidden(weights, hidden_bias, places.indptr[a:], *rows, out[a:b]),
+        lambda a, b: kernels.infer_hidden(
+            weights, hidden_bias, tempering, places.indptr[a:], *rows, out[a:b]
+        ),
         len(out),
         256,
     )
@@ -115,10 +119,11 @@ class UserRbmScorer(RbmScorer):
     tag = "rbm.by-users"
 
     hidden_bias: Floats
+    tempering: float = 0.0
 
     def _users(self, history: History) -> RbmSide:
         places = self.levels.places(history)
-        hidden = hidden_means(self.items.state, self.hidden_bias, places)
+        hidden = hidden_means(self.items.state, self.hidden_bias, self.tempering, places)
         return RbmSide(self._leanings(places), hidden)
 
     def _products(self, users: Floats) -> Floats:
@@ -136,6 +141,7 @@ class ItemRbmScorer(RbmScorer):
 
     users: RbmSide
     penalty: Penalty
+    curve_penalty: float = 1.0
 
     def _users(self, history: History) -> RbmSide:
         logits, weights = self.users.logits[history.code], self.users.state[history.code]
@@ -146,8 +152,8 @@ class ItemRbmScorer(RbmScorer):
             logits[new] = self._leanings(places)
             fitted = np.zeros_like(weights[new])
             given = self.items.state, self.items.logits, places.indptr, places.indices, places.data
-            penalty = self.penalty.of(rows.user_sizes)
-            kernels.fit_units(*given, logits[new], penalty, _FOLD_IN_STEPS, fitted)
+            penalty = self.penalty.of(rows.user_sizes), np.float32(self.curve_penalty)
+            kernels.fit_units(*given, logits[new], *penalty, _FOLD_IN_STEPS, fitted)
             weights[new] = fitted
         return RbmSide(logits, weights)
 

@@ -20,6 +20,8 @@ _INITIAL_SPREAD = 0.12
 _RATINGS_A_JOB = 2048
 # A unit with many more ratings than this in a batch steps by their mean, not their sum.
 _CROWD = 10
+# The most of the running average that outlasts an epoch.
+_MEMORY = 0.7
 
 
 def _spans(bounds: Longs | Codes, ratings: int) -> list[tuple[int, int]]:
@@ -62,15 +64,22 @@ class Trainer:
         gibbs_steps: int,
         learning_rate: float,
         penalty: Penalty,
+        curve_penalty: float,
+        tempering: float,
+        averaging: bool,
         seed: int,
     ) -> None:
         self._random = np.random.default_rng(seed % 2**64)
         self._case_logits, self._unit_logits = case_logits, unit_logits
         self._gibbs_steps, self._learning_rate = gibbs_steps, np.float32(learning_rate)
+        self._curve_penalty, self._tempering = np.float32(curve_penalty), tempering
         self._n_ratings = places.nnz
         self.weights = self._random.standard_normal((*unit_logits.shape, hidden + 1), np.float32)
         self.weights *= _INITIAL_SPREAD / unit_logits.shape[1]
         self.weights[-1] = self.weights[:, :, -1] = 0
+        self.average = self.weights.copy() if averaging else self.weights
+        """Of the last few epochs' weights, in which the noise of the sampled steps cancels."""
+        self._epochs = 0
         self.hidden_bias = np.zeros(hidden + 1, np.float32)
 
         sizes = np.bincount(places.indices, minlength=places.shape[1])
@@ -83,6 +92,11 @@ class Trainer:
         """Returns the root mean squared error of the reconstructions, in levels."""
         order = self._random.permutation(len(self._batches))
         error = sum(self._learn(self._batches[at]) for at in order)
+        if self.average is not self.weights:
+            self.average -= self.weights
+            self.average *= min(self._epochs / (self._epochs + 4), _MEMORY)
+            self.average += self.weights
+        self._epochs += 1
         return float(np.sqrt(error / self._n_ratings))
 
     def _learn(self, batch: MiniBatch) -> float:
@@ -94,7 +108,13 @@ class Trainer:
 
         def run_chains(span: tuple[int, int]) -> float:
             cases = slice(*span)
-            machine = self.weights, self.hidden_bias, self._unit_logits, logits[cases]
+            machine = (
+                self.weights,
+                self.hidden_bias,
+                self._tempering,
+                self._unit_logits,
+                logits[cases],
+            )
             rows = places.indptr[cases.start :], places.indices, places.data
             return kernels.run_chains(
                 *machine, *rows, noise[cases], before[cases], after[cases], chances
@@ -104,14 +124,21 @@ class Trainer:
 
         counts = np.diff(batch.bounds).astype(np.float32)
         steps = (self._learning_rate / (1 + counts / _CROWD)).astype(np.float32)
-        decays = np.reciprocal(1 + steps * counts * self._penalty_a_rating[batch.units])
+        pull = steps * counts * self._penalty_a_rating[batch.units]
+        decays, curves = np.reciprocal(1 + pull), np.reciprocal(1 + pull * self._curve_penalty)
 
         def update(span: tuple[int, int]) -> None:
             runs = slice(*span)
             rows = batch.bounds[runs.start :], batch.rows, batch.case, places.data
             chains = before, after, chances
             kernels.update_weights(
-                self.weights, batch.units[runs], *rows, *chains, steps[runs], decays[runs]
+                self.weights,
+                batch.units[runs],
+                *rows,
+                *chains,
+                steps[runs],
+                decays[runs],
+                curves[runs],
             )
 
         map_jobs(update, _spans(batch.bounds, _RATINGS_A_JOB))
