@@ -141,7 +141,7 @@ def test_what_a_new_user_chose_counts_even_with_the_same_ratings():
     assert predicted[fans].mean() > predicted[~fans].mean() + 0.5
 
 
-def test_drift_helps_where_users_drift_and_uses_nothing_later():
+def test_drift_helps_where_users_drift():
     data = WORLD.ratings
     slope = np.random.default_rng(0).normal(0, 0.7, data.n_users)[data.user]
     days = (data.time - data.time.min()) / DAY
@@ -150,8 +150,20 @@ def test_drift_helps_where_users_drift_and_uses_nothing_later():
     model, static = train(QUICK, training), train(QUICK.replace(drift=False), training)
     assert error(model, training, held) < 0.98 * error(static, training, held)
     assert error(model, training, held, held.time) < 0.98 * error(static, training, held)
-    before = np.full(len(held), data.time.min() - 1)
-    assert error(model, training, held, before) == error(static, training, held)
+
+
+def test_a_past_rating_is_told_by_those_on_both_sides_of_it():
+    data, random = WORLD.ratings, np.random.default_rng(0)
+    sitting = random.integers(6, size=len(data))
+    mood = random.normal(0, 0.8, (data.n_users, 6))[data.user, sitting]
+    time = data.time.min() + 100 * DAY * sitting + random.integers(300, size=len(data))
+    moody = with_ratings(replace(data, time=time), (data.rating + mood).round().clip(1, 5))
+    training, held = halves(moody, "random")
+    model = train(QUICK, training)
+    earlier_only = replace(model.scorer, drift=replace(model.scorer.drift, around=None))
+    rival = replace(model, scorer=earlier_only)
+    assert error(model, training, held, held.time) < 0.97 * error(rival, training, held, held.time)
+    assert error(model, training, held) == error(rival, training, held)
 
 
 def test_drift_does_no_harm_where_there_is_none():

@@ -6,6 +6,9 @@ histories, apart for each length of pause since the user's last rating. A pause 
 time is asked for, stands for an unknown one: it gets the mean of the weights for the user's next
 ratings and those for after the longest pause. Where moods do not last, the weights come out as 0.
 
+A time before a user's last rating needs no forecast, as the ratings on both sides of it tell the
+mood. It gets fading means over both, weighed by how well they tell each error from the rest.
+
 Moods are fitted after the chain and not within it. There they explain away what a sitting of
 like items says about those items, and predictions of later ratings get worse.
 """
@@ -23,6 +26,9 @@ from recsys.data.rows import DAY, NO_TIME, Rows
 
 # A mood fades by a factor of e over this many ratings, and over this many seconds.
 _SPANS = np.array([[8.0, np.inf], [40.0, 30.0 * DAY], [np.inf, 600.0]])
+# The same for the means around a past time, in seconds.
+_REACHES = np.array([10.0, 60.0, 600.0, DAY, 30.0 * DAY])
+_FORGOTTEN = 15
 _PAUSES = np.array([0, 3600, 30 * DAY])
 """The longest pause of each class but the last."""
 # A mood is shrunk as much as this many errors of zero would shrink it.
@@ -40,11 +46,11 @@ class Drift(Stored):
 
     weights: Doubles
     """Classes of pause x moods."""
+    around: Doubles | None = None
+    """For each of the means around a past time. Without them, only earlier ratings count."""
 
     @classmethod
     def fit(cls, rows: Rows, errors: Floats) -> Drift:
-        from scipy.optimize import nnls
-
         moods, in_order = len(_SPANS), _in_order(rows, errors)
 
         def sums(start: int, stop: int) -> Doubles:
@@ -52,20 +58,38 @@ class Drift(Stored):
             _add_products(rows.indptr[start : stop + 1], *in_order, out)
             return out
 
+        def sums_around(start: int, stop: int) -> Doubles:
+            out = np.zeros((len(_REACHES) + 1, len(_REACHES) + 1))
+            _add_products_around(rows.indptr[start : stop + 1], *in_order, out)
+            return out
+
+        def regression(products: Doubles) -> Doubles:
+            from scipy.optimize import nnls
+
+            root = np.linalg.cholesky(products[:-1, :-1] + ridge * np.eye(len(products) - 1))
+            weights: Doubles = nnls(root.T, np.linalg.solve(root, products[:-1, -1]))[0]
+            return weights
+
         ridge = _RIDGE * 0.01 * float(np.mean(errors**2)) + 1e-12
-        weights = []
-        for products in np.sum(map_chunks(sums, rows.n_users, _USERS_IN_A_JOB), axis=0):
-            root = np.linalg.cholesky(products[:-1, :-1] + ridge * np.eye(moods))
-            weights.append(nnls(root.T, np.linalg.solve(root, products[:-1, -1]))[0])
+        ahead, around = (
+            np.sum(map_chunks(some, rows.n_users, _USERS_IN_A_JOB), axis=0)
+            for some in (sums, sums_around)
+        )
+        weights = np.array([regression(products) for products in ahead])
         weights[0] = (weights[0] + weights[-1]) / 2
-        return cls(np.array(weights))
+        return cls(weights, regression(around))
+
+    @property
+    def matters(self) -> bool:
+        return bool(self.weights.any() or (self.around is not None and self.around.any()))
 
     def at(self, rows: Rows, errors: Floats, user: Codes, time: Longs) -> Floats:
-        """What to add to the ratings of these users at these times, knowing nothing later."""
+        """What to add to the ratings of these users at these times."""
         order = np.argsort(user, kind="stable")
         asked = np.searchsorted(user[order], np.arange(rows.n_users + 1))
         out = np.zeros(len(user), np.float32)
-        given = *_in_order(rows, errors), self.weights, order, time
+        around = np.empty(0) if self.around is None else self.around
+        given = *_in_order(rows, errors), self.weights, around, order, time
         map_chunks(
             lambda a, b: _read(rows.indptr[a : b + 1], asked[a:], *given, out),
             rows.n_users,
@@ -150,26 +174,90 @@ def _add_products(indptr: Longs, time: Longs, errors: Floats, out: Doubles) -> N
 
 
 @kernel
+def _faded_sums(times: Longs, errors: Floats) -> Doubles:
+    """Earlier and later x ratings x reaches x (errors, count). Each rating is in its own sums."""
+    sums = np.empty((2, len(times), len(_REACHES), 2))
+    for side in range(2):
+        for reach in range(len(_REACHES)):
+            total, mass, previous = 0.0, 0.0, times[-side]
+            for step in range(len(times)):
+                at = len(times) - 1 - step if side else step
+                kept = _kept(times[at] - previous, reach)
+                total, mass, previous = kept * total + errors[at], kept * mass + 1, times[at]
+                sums[side, at, reach, 0], sums[side, at, reach, 1] = total, mass
+    return sums
+
+
+@kernel
+def _kept(seconds: int, reach: int) -> float:
+    spans = abs(seconds) / _REACHES[reach]
+    return float(np.exp(-spans)) if spans < _FORGOTTEN else 0.0
+
+
+@kernel
+def _mood_around(
+    times: Longs, sums: Doubles, sides: tuple[int, int], when: int, reach: int, usual: float
+) -> float:
+    """From the ratings up to the first of `sides`, and from the second on."""
+    total, mass = 0.0, 0.0
+    for side in range(2):
+        at = sides[side]
+        if 0 <= at < len(times):
+            kept = _kept(times[at] - when, reach)
+            total += kept * sums[side, at, reach, 0]
+            mass += kept * sums[side, at, reach, 1]
+    return (total - mass * usual) / (mass + _SHRINKAGE)
+
+
+@kernel
+def _add_products_around(indptr: Longs, time: Longs, errors: Floats, out: Doubles) -> None:
+    """Sums of products of each error and the moods that the user's other ratings give for it."""
+    terms = np.empty(len(_REACHES) + 1)
+    for user in range(len(indptr) - 1):
+        times, own = time[indptr[user] : indptr[user + 1]], errors[indptr[user] : indptr[user + 1]]
+        if len(times) < 2:
+            continue
+        sums, total = _faded_sums(times, own), own.sum()
+        for at in range(_count_up_to(times, NO_TIME), _count_up_to(times, times[-1] - 1)):
+            usual = (total - own[at]) / (len(times) - 1)
+            for reach in range(len(_REACHES)):
+                terms[reach] = _mood_around(times, sums, (at - 1, at + 1), times[at], reach, usual)
+            terms[-1] = own[at] - usual
+            for a in range(len(terms)):
+                for b in range(len(terms)):
+                    out[a, b] += terms[a] * terms[b]
+
+
+@kernel
 def _read(
     indptr: Longs,
     asked: Longs,
     time: Longs,
     errors: Floats,
     weights: Doubles,
+    around: Doubles,
     order: Longs,
     when: Longs,
     out: Floats,
 ) -> None:
+    no_sums = np.empty((0, 0, 0, 0))
     for user in range(len(indptr) - 1):
         start, stop = indptr[user], indptr[user + 1]
         if asked[user] == asked[user + 1] or stop - start < 2:
             continue
         times = time[start:stop]
-        _, moods = _moods(times, errors[start:stop])
+        totals, moods = _moods(times, errors[start:stop])
+        sums, usual = no_sums, totals[-1] / len(times)
         for at in range(asked[user], asked[user + 1]):
             pair = order[at]
             last = _count_up_to(times, when[pair]) - 1
-            if last >= 0:
+            if len(around) and NO_TIME < when[pair] < times[-1]:
+                if not len(sums):
+                    sums = _faded_sums(times, errors[start:stop])
+                for reach in range(len(_REACHES)):
+                    near = _mood_around(times, sums, (last, last + 1), when[pair], reach, usual)
+                    out[pair] += around[reach] * near
+            elif last >= 0:
                 kind = _pause_class(when[pair] - times[last])
                 for mood in range(len(_SPANS)):
                     out[pair] += weights[kind, mood] * moods[last, mood]

@@ -5,7 +5,7 @@
 
 The features x_u are the items that u rated, how many they are, and u's attributes; x_i are the
 same for i. The rating is z itself (regression) or the level whose interval holds z (ordered
-probit), plus the user's recent drift. All variances are sampled too, so nothing needs tuning.
+probit), plus the user's drift in time. All variances are sampled too, so nothing needs tuning.
 
 In training, a rating's user and item are among each other's features. So they are in prediction,
 which asks what the rating will be if it is given.
@@ -68,7 +68,7 @@ class FactorisationMachine(ModelSettings):
     likelihood: Literal["auto", "regression", "probit"] = "auto"
     """Whether ratings are numbers or ordered levels; auto takes up to 32 values as levels."""
     drift: bool = True
-    """Whether to learn how far a user's recent run of high or low ratings carries on."""
+    """Whether to learn how far a user's run of high or low ratings reaches in time."""
     samples: int = Field(12, ge=1, le=1000)
     """The most samples kept from a chain, each the average of a window of sweeps."""
     saved_factors: int | None = Field(None, ge=1, le=1024)
@@ -108,7 +108,7 @@ class FactorisationMachine(ModelSettings):
             return scorer
         errors = data.rating - scorer.predict(data.history(), data.user, data.item, data.time)
         drift = Drift.fit(data, errors)
-        return replace(scorer, drift=drift) if drift.weights.any() else scorer
+        return replace(scorer, drift=drift) if drift.matters else scorer
 
     def plan(self, data: Interactions) -> ResolvedSettings:
         rows = data.n_users + data.n_items
