@@ -1,10 +1,14 @@
 """Converting reviews and CSV to de-duplicated Parquet, beside ISA-L, Polars and pandas.
 
 python -m benchmarks.reading [--reviews 2000000] [--keep FOLDER] [--only gzip|csv|literals]
+
+With `--ratings reviews_X.json.gz`, a file of Amazon's 2014 or 2018 reviews takes the place of the
+generated ones. If it is too short, it is repeated with fresh ids.
 """
 
 import argparse
 import ast
+import gzip
 import json
 import tempfile
 from collections.abc import Callable
@@ -15,17 +19,18 @@ import numpy as np
 import pyarrow.csv
 from isal import igzip
 
+import recsys
 from benchmarks.harness import Comparison, best_time, show
+from recsys.core.atomic import replacing
 from recsys.data.generate import planted
 from recsys.data.interactions import Interactions
 from recsys.data.vocabulary import Vocabulary
 from recsys.reading.formats.streams import unpacked
-from recsys.reading.ratings import read_ratings
-from recsys.reading.settings import InputSettings
 from recsys.reading.writing import write_ratings
 from recsys.sources.demo import write_reviews
 
 LITERAL_LINES = 50_000
+_ID_KEYS = b'"reviewerID": "', b'"asin": "'
 
 
 def generate(folder: Path, size: int) -> None:
@@ -58,13 +63,27 @@ def generate(folder: Path, size: int) -> None:
     (folder / "literals.json").write_text(literals)
 
 
+def repeat(source: Path, path: Path, size: int) -> None:
+    """Each copy has users and items of its own. It is compressed as `gzip` would, by default."""
+    with source.open("rb") as file, unpacked(file) as stream:
+        text = stream.read().rstrip() + b"\n"
+    if not all(key in text for key in _ID_KEYS):
+        raise SystemExit(f"{source} is not JSON Lines of Amazon's 2014 or 2018 reviews.")
+    with replacing(path) as unfinished, gzip.open(unfinished, "wb", compresslevel=6) as out:
+        for copy in range(-(-size // text.count(b"\n"))):
+            fresh = text
+            for key in _ID_KEYS:
+                fresh = fresh.replace(key, b"%s%d-" % (key, copy))
+            out.write(fresh)
+
+
 def amazon_ids(random: np.random.Generator, count: int, prefix: str, length: int) -> Vocabulary:
     characters = random.choice(list("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"), (count, length))
     return Vocabulary.encode([prefix + "".join(row) for row in characters])[0]
 
 
 def convert(path: Path) -> int:
-    data = read_ratings([path], InputSettings()).data
+    data = recsys.read_ratings(path)
     write_ratings(data, path.with_name("ours.parquet"))
     return len(data)
 
@@ -125,10 +144,10 @@ def compare(folder: Path, kind: str) -> list[Comparison]:
         ],
         "literals": [("ast.literal_eval only", lambda: with_literal_eval(path), 5.0)],
     }
-    ours, rows = best_time(lambda: convert(path))
+    ours, rows = best_time(lambda: convert(path), repeats=5)
     comparisons = []
     for peer, job, target in peers[kind]:
-        seconds, their_rows = best_time(job)
+        seconds, their_rows = best_time(job, repeats=5)
         agreed = f"rows {rows:,} / {their_rows:,}" if their_rows else ""
         comparisons.append(
             Comparison(f"{path.name} to Parquet", peer, ours, seconds, target, agreed)
@@ -141,17 +160,19 @@ def main() -> None:
     parser.add_argument("--reviews", type=int, default=2_000_000)
     parser.add_argument("--keep", type=Path, help="keep the generated files here, and reuse them")
     parser.add_argument("--only", choices=["gzip", "csv", "literals"], action="append")
+    parser.add_argument("--ratings", type=Path, metavar="FILE", help="real reviews")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)) / str(options.reviews)
-        if not (folder / "literals.json").exists():
-            folder.mkdir(parents=True, exist_ok=True)
+        kinds = options.only or ["gzip", "csv", "literals"]
+        if options.ratings:
+            folder, kinds = folder / options.ratings.stem, ["gzip"]
+        folder.mkdir(parents=True, exist_ok=True)
+        if options.ratings and not (folder / "reviews.json.gz").exists():
+            repeat(options.ratings, folder / "reviews.json.gz", options.reviews)
+        elif not options.ratings and not (folder / "literals.json").exists():
             generate(folder, options.reviews)
-        show(
-            row
-            for kind in options.only or ["gzip", "csv", "literals"]
-            for row in compare(folder, kind)
-        )
+        show(row for kind in kinds for row in compare(folder, kind))
 
 
 if __name__ == "__main__":
