@@ -47,7 +47,7 @@ class MatFacSgd(MatFac):
     start_length = 0.3
 
     step: Literal["adaptive", "fixed"] = "adaptive"
-    """adaptive: each user's and item's step falls as it is updated. fixed: it never changes."""
+    """adaptive: each user's and item's step falls as it learns. fixed: it never changes."""
     learning_rate: float | None = Field(None, gt=0, le=1e6)
     """The first step, on a 1 to 5 scale; by default 0.1 if adaptive and 0.005 if fixed."""
     shrinkage: float = Field(0.75, gt=0, le=100)
@@ -97,7 +97,7 @@ class MatFacSgd(MatFac):
         if self.step == "adaptive":
             settled = 1 / (1 + count * np.float32((age - 0.5) / _SETTLING))
             cooled = np.maximum(1 / (1 + (age - 0.5) / _COOLING), _COLDEST, dtype=np.float32)
-            bias_step = step * settled * (_BIAS_RATE / stiffness)
+            bias_step = (step * settled * (_BIAS_RATE / stiffness)).astype(np.float32)
             step *= np.minimum(_HEADROOM * settled * cooled, 1) / stiffness
         rates = np.zeros((len(sizes), 4), np.float32)
         rates[:, 0], rates[:, 1] = step, np.minimum(step * side.penalty / count, 1)
