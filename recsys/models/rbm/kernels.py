@@ -188,7 +188,9 @@ def _line(levels: int) -> Floats:
 
 
 @inlined
-def _scale(own: Floats, straight: np.float32, curved: np.float32, line: Floats, trend: Floats) -> None:
+def _scale(
+    own: Floats, straight: np.float32, curved: np.float32, line: Floats, trend: Floats
+) -> None:
     """Multiply a unit's weights: their straight line over the levels, and what curves from it."""
     levels, width = own.shape
     for at in range(width):
