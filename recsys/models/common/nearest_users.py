@@ -40,7 +40,7 @@ class NearestUsers(Stored):
     def votes(
         self, history: History, recency: float, user: Codes, item: Codes
     ) -> dict[str, Floats]:
-        """For these pairs, from the neighbours' cosines. A user is no witness to their own items."""
+        """For these pairs, by the neighbours' cosines. A user's own items get no votes."""
         own = self._unit(history.matrix(history_weights(history, recency)))
         everyone = np.ones(self.user_rows.shape[0], bool)
         found = SparseScores(own, self._users_of_items).top(
@@ -50,7 +50,7 @@ class NearestUsers(Stored):
             (found.score[found.item != UNKNOWN], found.pairs()), (history.n_users, len(everyone))
         )
         plain, sharp = (SparseScores(one, self.user_rows) for one in (cosines, cosines.power(3)))
-        is_new = SparseScores.of_own_rows(history, np.ones(len(history))).at(user, item) == 0
+        is_new = SparseScores.of_own_rows(history, np.ones(len(history), "f4")).at(user, item) == 0
         return {
             "neighbours": plain.at(user, item) * is_new,
             "near neighbours": sharp.at(user, item) * is_new,
