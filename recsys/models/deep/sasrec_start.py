@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from recsys.compute.parallel import one_blas_thread
 from recsys.core.arrays import UNKNOWN, Floats
@@ -89,5 +89,8 @@ def _smoothed(vectors: Floats, links: sparse.csr_array) -> Floats:
     if len(vectors) > vectors.shape[1]:
         with one_blas_thread():
             for _ in range(_ROUNDS):
-                vectors, _ = linalg.qr(links @ vectors + _STAYING * vectors, mode="economic")
+                vectors = links @ vectors + _STAYING * vectors
+                # This makes the columns orthonormal far sooner than a QR does.
+                spreads, axes = np.linalg.eigh(vectors.T @ vectors)
+                vectors = vectors @ (axes * np.maximum(spreads, 1e-6) ** -0.5)
     return directions(vectors)
