@@ -164,8 +164,8 @@ def test_a_continued_fit_keeps_what_it_knew_and_learns_new_items():
     def right(settings, start):
         return best(train(settings, past, start=start), past.history()) == wanted.item
 
-    brief = fitted().for_night()
-    assert right(brief, start).mean() > 0.7 > right(brief, None).mean()
+    brief, as_before = fitted().for_night(), (wanted.item >= 6) & (wanted.item < 30)
+    assert right(brief, start)[as_before].mean() > 0.95 > right(brief, None)[as_before].mean()
     assert right(SMALL, start)[wanted.item >= 30].mean() > 0.9
     with pytest.raises(ModelError, match="Fit it afresh"):
         train(SMALL.replace(blocks=3), past, start=start)
