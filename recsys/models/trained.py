@@ -85,7 +85,7 @@ class Trained(Stored):
 
     def _in_own_codes(self, history: History) -> History:
         def recoded() -> History:
-            users, items = self._user_code[history.code], self.item_code[history.item]
+            users, items = self._user_code[history.code], history.items_in(self.item_code)
             return history.recoded(users, items, len(self.items))
 
         return history.remembered(self._coding, recoded)
