@@ -126,7 +126,7 @@ class Experiment:
 
     def sampled(self, most_ratings: int) -> Experiment:
         """The same experiment on a share of the users, whose training rows are about so many."""
-        share = most_ratings / np.count_nonzero(by_people(self.training))
+        share = most_ratings / len(self.training)
         if share >= 1:
             return self
         chosen = under_share(id_hashes(self._data.users, self.seed + _TUNING), share)
@@ -144,7 +144,7 @@ class Experiment:
 
     @cached_property
     def _in_core(self) -> Bools:
-        return self._data.per_event(self.core.holds(self._data))
+        return self._data.per_event(self.core.holds(self._data) & by_people(self._data))
 
     @cached_property
     def _learners(self) -> Bools:

@@ -112,7 +112,8 @@ def plan_run(settings: ComparisonSettings, profile: Profile) -> RunPlan:
     notes = []
     if "sasrec" in listed and not (has_torch() or _asked_for("sasrec", settings)):
         listed = [name for name in listed if name != "sasrec"]
-        notes.append(_WITHOUT_TORCH)
+        if "sasrec" in settings.given(settings.ranker or "blend").builds_on:
+            notes.append(_WITHOUT_TORCH)
     pinned = [name for name in (settings.ranker, settings.rating_model) if name]
     names = [name for name in model_names() if name in {*yardsticks, *listed, *pinned}]
     rating_models = [name for name in names if settings.given(name).predicts_ratings]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from recsys.core.arrays import Bools
+from recsys.data.bots import by_people
 from recsys.data.dataset import Dataset
 from recsys.data.downsize import Core
 from recsys.errors import ModelError
@@ -56,7 +57,7 @@ def refit(
     counts = data.counts()
     affordable = can_take_back(settings, counts["users"], counts["items"])
     if not (take_back and affordable):
-        kept = core.holds(data)
+        kept = core.holds(data) & by_people(data)  # what is left of a bot may look like a person
         unseen = None if unseen is None else unseen[data.per_event(kept)]
         data = data.select(kept)
     return train(settings, data, context, start, unseen)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+import recsys
 from recsys.core.arrays import UNKNOWN
 from recsys.data.generate import planted
 from recsys.data.rows import DAY
@@ -135,3 +136,19 @@ def test_thinned_candidates_keep_what_is_wanted_and_stand_for_the_rest():
     chance = random.random(200)
     assert (chance[places] * np.exp(offset)).sum(axis=1).mean() == pytest.approx(chance.sum(), 0.01)
     assert np.isneginf(_thinned(np.full_like(items, UNKNOWN), gain, 0)[2]).all()
+
+
+def test_the_refit_learns_of_views_that_only_held_out_rows_have():
+    rows = DATA.to_table().select(["user", "item", "timestamp"]).to_pandas()
+    is_last = rows["timestamp"] == rows.groupby("user")["timestamp"].transform("max")
+    data = recsys.read_ratings(rows.assign(event=np.where(is_last, "view", "purchase")))
+    settings, unseen = Blend(members=("rp3beta",), candidates=20, hold_outs=1), data.weak
+    final = train(settings, data, start=train(settings, data.select(~unseen)), unseen=unseen)
+    assert final.scorer.members.habits.has_kinds
+
+
+def test_the_blends_own_settings_reach_a_member_that_was_tuned():
+    ease = train(model_settings("ease", regularization=77, ignore_ratings=False), DATA)
+    settings = Blend(members=("ease",), ignore_ratings=True, hold_outs=0)
+    member = train(settings, DATA, Context(fitted={"ease": ease})).scorer.members.models["ease"]
+    assert (member.settings.regularization, member.settings.ignore_ratings) == (77, True)

@@ -31,8 +31,10 @@ def test_a_bot_changes_nobodys_list_and_is_not_offered_what_it_has(model):
     assert set(lists["item"][is_own]) <= set(PEOPLE["item"]) - set(KNOWN)
 
 
-def test_no_model_is_judged_on_a_bot():
+@pytest.mark.parametrize("tuning", [{}, {"folds": 3, "trials": 4}])
+def test_no_model_is_judged_on_a_bot(tuning):
     how = {"models": ["baseline"], "effort": "quick", "split": {"method": "cutoff"}}
+    how["tuning"] = tuning
     ours, expected = (recsys.compare(rows, **how) for rows in (CRAWLED, PEOPLE))
     for metric in ("ndcg", "rmse"):
         pd.testing.assert_series_equal(ours["test", metric], expected["test", metric])

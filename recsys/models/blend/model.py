@@ -81,7 +81,7 @@ class Blend(RankerSettings):
         in_order = held is None or folds.comes_later(held, data)
         on_arrival = by_time and in_order and held is not None and held.time.min() <= data.end
         repeats = self.repeats or (data.log is not None and data.log.strongest != PURCHASE)
-        weights = self.model_dump(include=set(RankerSettings.model_fields), exclude_none=True)
+        weights = self.model_dump(include=set(RankerSettings.model_fields), exclude_defaults=True)
         if core is not data:  # what was fitted on all the users is of no use
             context = replace(context, fitted={})
         recipe = Recipe.suited(

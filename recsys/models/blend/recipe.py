@@ -64,6 +64,7 @@ class Recipe:
             name: given.get(name) or model_settings(name)
             for name in names or [*_usual_members(data, context, by_time), *costly]
         }
+        members = {name: _weighted(member, weights) for name, member in members.items()}
         context = Context(context.seed, catalogue=context.catalogue, user_info=context.user_info)
         counts = data.counts()
         roomy = counts["users"] * counts["items"] <= _MOST_DENSE_PAIRS
@@ -74,12 +75,7 @@ class Recipe:
         } or members
         others = {name: member for name, member in members.items() if name not in retrievers}
         if not names:
-            others |= _variants(data, members)
-        for chosen in (retrievers, others):
-            for label, member in chosen.items():
-                if isinstance(member, RankerSettings):
-                    unset = {key: weights[key] for key in weights.keys() - member.model_fields_set}
-                    chosen[label] = member.replace(**unset)
+            others |= _variants(data, members, weights)
         return cls(retrievers, others, depth, by_time, repeats, bool(data.weak.any()), context)
 
     @property
@@ -94,7 +90,13 @@ class Recipe:
     def is_covered_by(self, members: Members) -> bool:
         """Whether these members give all the features that ours would."""
         by_time = members.features.timeline is not None
-        return by_time == self.by_time and members.models.keys() >= self.models.keys()
+        has_kinds = bool(members.habits and members.habits.has_kinds)
+        is_alike = (by_time, has_kinds, members.allow_repeats) == (
+            self.by_time,
+            self.has_kinds,
+            self.repeats,
+        )
+        return is_alike and members.models.keys() >= self.models.keys()
 
     def like(self, members: Members) -> Recipe:
         """Of just these members, whatever the data now suits, so that their re-ranker fits."""
@@ -147,6 +149,10 @@ def graph_filter_suffices(users: int, items: int, has_times: bool) -> bool:
     return not has_times and min(users, items) > _MOST_FOR_OTHERS
 
 
+def _weighted(member: ModelSettings, weights: dict[str, Any]) -> ModelSettings:
+    return member.replace(**weights) if isinstance(member, RankerSettings) else member
+
+
 def _usual_members(data: Interactions, context: Context, by_time: bool) -> list[str]:
     counts, is_large = data.counts(), len(data) > _MOST_ROWS_FOR_ALL
     needs_others = not graph_filter_suffices(counts["users"], counts["items"], by_time)
@@ -161,14 +167,18 @@ def _usual_members(data: Interactions, context: Context, by_time: bool) -> list[
     return [name for name in USUAL_MEMBERS if suits.get(name, True)]
 
 
-def _variants(data: Interactions, members: dict[str, ModelSettings]) -> dict[str, ModelSettings]:
+def _variants(
+    data: Interactions, members: dict[str, ModelSettings], weights: dict[str, Any]
+) -> dict[str, ModelSettings]:
     variants = {
-        label: model_settings(name, **settings)
+        label: model_settings(name, **weights | settings)
         for label, (most_rows, settings) in _VARIANTS.items()
         if (name := label.split()[-1]) in members
         and len(data) <= most_rows
         and ("ignore_ratings" not in settings or data.rated.any())
     }
     if data.weak.any():
-        variants["strongest kind rp3beta"] = model_settings("rp3beta", cart_weight=0, view_weight=0)
+        variants["strongest kind rp3beta"] = model_settings(
+            "rp3beta", **weights | {"cart_weight": 0, "view_weight": 0}
+        )
     return variants
