@@ -2,12 +2,13 @@
 
 import pytest
 
+from recsys.data.dataset import Dataset
 from recsys.data.generate import planted
 from recsys.data.profile import Profile
 from recsys.evaluation import plan as planning
 from recsys.evaluation.settings import ComparisonSettings
 
-SMALL = Profile.of(planted(40, 30, 400))
+SMALL = Profile.of(Dataset.join(planted(40, 30, 400).ratings))
 LARGE = SMALL.model_copy(update={"ratings": 500_000})
 
 

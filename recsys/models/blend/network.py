@@ -114,7 +114,8 @@ def learn(
     features /= spread
     rest = _rescaled(prior.widened(examples.names), spread, mean)
 
-    steps = min(_STEPS // (1 + brief), _FEWEST_STEPS + 2 * len(features) // 3)
+    most_steps = int(np.clip(len(features) // 6, _STEPS, 2 * _STEPS)) // (1 + brief)
+    steps = min(most_steps, _FEWEST_STEPS + 2 * len(features) // 3)
 
     def one(number: int) -> Reranker:
         return _descend(

@@ -33,6 +33,12 @@ _VARIANTS: dict[str, tuple[float, dict[str, Any]]] = {
     "any rating graph-filter": (_MOST_ROWS_FOR_ALL, {"ignore_ratings": True}),
     "any rating sequence": (_FEW_ROWS, {"ignore_ratings": True, "recency": 1.5, "window": 20}),
 }
+# Where the graph filter suffices as a retriever, these still tell a little about its candidates.
+_BESIDE_THE_FILTER: dict[str, dict[str, Any]] = {
+    "niche graph-filter": {"beta": 0.5, "activity": 1, "factors": 16},
+    "niche ease": {"regularization": 40},
+    "wide ials": {"factors": 128, "confidence": 18, "shrinkage": 0.4},
+}
 
 
 @dataclass(frozen=True)
@@ -145,7 +151,7 @@ class Recipe:
 
 
 def graph_filter_suffices(users: int, items: int, has_times: bool) -> bool:
-    """Without times, and with this many users and items, the other rankers add nothing to it."""
+    """Without times, and with this many users and items, no other ranker finds better candidates."""
     return not has_times and min(users, items) > _MOST_FOR_OTHERS
 
 
@@ -177,6 +183,11 @@ def _variants(
         and len(data) <= most_rows
         and ("ignore_ratings" not in settings or data.rated.any())
     }
+    if "ease" not in members and len(data) <= _MOST_ROWS_FOR_ALL:
+        variants |= {
+            label: model_settings(label.split()[-1], **weights | settings)
+            for label, settings in _BESIDE_THE_FILTER.items()
+        }
     if data.weak.any():
         variants["strongest kind rp3beta"] = model_settings(
             "rp3beta", **weights | {"cart_weight": 0, "view_weight": 0}
