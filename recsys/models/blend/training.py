@@ -170,5 +170,5 @@ class Training:
             for prior in (without, without.widened(names))
         )
         gain = before - after
-        noise = gain.std() / len(gain) ** 0.5
+        noise = 2 * gain.std() / len(gain) ** 0.5
         return bool(gain.mean() > max(noise, _LEAST_GAIN * before.mean()))

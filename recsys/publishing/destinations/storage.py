@@ -38,7 +38,7 @@ def place_of(given: str | os.PathLike[str]) -> Path | str:
     if scheme in ("http", "https"):
         raise SettingsError(
             f"{shown} is a web address. Write s3://BUCKET/FOLDER, and name a server other than "
-            "Amazon's in the environment variable AWS_ENDPOINT_URL."
+            "AWS's in the environment variable AWS_ENDPOINT_URL."
         )
     if shown != given:
         raise SettingsError(
