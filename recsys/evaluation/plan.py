@@ -47,8 +47,8 @@ _TUNING_RATINGS = 300_000
 # Searched in place of Optuna's trials, where each fit costs much however small the sample.
 _GRIDS = {"spark-als": {"factors": [8, 16, 32]}}
 _WITHOUT_TORCH = (
-    "With the deep extra, the run would also try sasrec. It takes a few minutes, and has added up "
-    "to a tenth to the lists' nDCG where people choose one item after another."
+    "With the deep extra, the run would also try sasrec. It takes a few minutes, and gains most "
+    "where histories are long and people choose one item after another."
 )
 
 
