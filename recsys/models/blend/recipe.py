@@ -151,7 +151,7 @@ class Recipe:
 
 
 def graph_filter_suffices(users: int, items: int, has_times: bool) -> bool:
-    """Without times, and with this many users and items, no other ranker finds better candidates."""
+    """Without times, and with so many users and items, no other finds better candidates."""
     return not has_times and min(users, items) > _MOST_FOR_OTHERS
 
 
