@@ -17,7 +17,7 @@ from pydantic import Field
 from scipy import sparse
 
 from recsys.compute.spectrum import leading_eigenpairs
-from recsys.core.arrays import UNKNOWN, Codes, Floats
+from recsys.core.arrays import Codes, Floats
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.models.base import Context, Range, RankerSettings, SearchSpace
@@ -111,9 +111,7 @@ class GraphScorer(LinkScorer):
         """What the sum of links hides. Each tells little alone, but together they add much."""
         linked = self.scores(history)
         best = linked.top(_STEPPING_STONES, history, np.ones(history.n_items, bool))
-        stones = sparse.csr_array(
-            (best.score[best.item != UNKNOWN], best.pairs()), linked.weights.shape
-        )
+        stones = best.matrix(history.n_items)
         own = history.matrix(linked.weights.data * self.damping[history.item])
         direction = linked.weights @ self._items.directions
         direction /= np.maximum(np.linalg.norm(direction, axis=1, keepdims=True), 1e-9)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
 from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats
 from recsys.data.history import History
@@ -29,6 +30,11 @@ class Lists:
         filled = self.item != UNKNOWN
         users = np.arange(len(filled), dtype=np.int32)[:, None]
         return np.broadcast_to(users, filled.shape)[filled], self.item[filled]
+
+    def matrix(self, n_items: int) -> sparse.csr_array:
+        """Users x items, holding the listed items' scores."""
+        shape = len(self.item), n_items
+        return sparse.csr_array((self.score[self.item != UNKNOWN], self.pairs()), shape)
 
 
 class Scores(Protocol):

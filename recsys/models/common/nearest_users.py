@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from recsys.core.arrays import UNKNOWN, Codes, Floats
+from recsys.core.arrays import Codes, Floats
 from recsys.core.storage import Stored
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
@@ -46,9 +46,7 @@ class NearestUsers(Stored):
         found = SparseScores(own, self._users_of_items).top(
             _NEIGHBOURS, history.emptied(), everyone
         )
-        cosines = sparse.csr_array(
-            (found.score[found.item != UNKNOWN], found.pairs()), (history.n_users, len(everyone))
-        )
+        cosines = found.matrix(len(everyone))
         plain, sharp = (SparseScores(one, self.user_rows) for one in (cosines, cosines.power(3)))
         is_new = SparseScores.of_own_rows(history, np.ones(len(history), "f4")).at(user, item) == 0
         return {
