@@ -10,7 +10,6 @@ from recsys.data.profile import Profile
 from recsys.errors import ModelError, SettingsError
 from recsys.evaluation.settings import ComparisonSettings
 from recsys.models.base import RankerSettings
-from recsys.models.blend.recipe import graph_filter_suffices
 from recsys.models.deep.settings import has_torch
 from recsys.models.registry import model_class, model_names
 
@@ -145,13 +144,26 @@ def plan_run(settings: ComparisonSettings, profile: Profile) -> RunPlan:
         )
     stand_in = ["baseline"] if rating_models and not settings.rating_model else []
     searches = {name: _search(name, settings) for name in names}
-    outclassed = graph_filter_suffices(profile.users, profile.items, profile.has_times)
-    if outclassed and settings.effort == "standard" and "graph-filter" in rankers:
-        rivals = [name for name in rankers if not settings.given(name).predicts_ratings]
-        searches |= {name: _search(name, settings.replace(effort="quick")) for name in rivals}
+    untuned = settings.replace(effort="quick")
+    for name in _outclassed(settings, names, rankers, rating_models):
+        searches[name] = _search(name, untuned)
     fixed = {name: _fixed(name, settings, repeats) for name in names}
     weights = _weights(settings, profile.activity.weaker_kinds)
     return RunPlan(searches, rankers, rating_models, notes, fixed, repeats, weights, stand_in)
+
+
+def _outclassed(
+    settings: ComparisonSettings, names: list[str], rankers: list[str], rating_models: list[str]
+) -> list[str]:
+    """Those that run unasked beside the blend or fm. Tuning seldom closes the gap to these."""
+    if settings.effort != "standard":
+        return []
+    return [
+        name
+        for name in names
+        if not (name in YARDSTICKS or _asked_for(name, settings))
+        and ("fm" in rating_models if settings.given(name).predicts_ratings else "blend" in rankers)
+    ]
 
 
 def _asked_for(name: str, settings: ComparisonSettings) -> bool:

@@ -43,8 +43,13 @@ def test_without_torch_the_run_says_what_it_might_gain(monkeypatch):
     assert not plan(LARGE, ranker="ease").notes
 
 
-def test_rankers_that_the_graph_filter_outclasses_are_not_tuned():
-    sparse = LARGE.model_copy(update={"users": 20_000, "items": 20_000, "has_times": False})
-    assert plan(LARGE).searches["ease"].trials
-    assert not plan(sparse).searches["ease"].trials
-    assert plan(sparse, tuning={"trials": 3}).searches["ease"].trials == 3
+def test_models_that_the_blend_or_fm_outclasses_are_tuned_only_on_request():
+    def tuned(profile=LARGE, **settings):
+        return {name for name, one in plan(profile, **settings).searches.items() if one.trials}
+
+    assert tuned() == {"baseline"}
+    assert tuned(LARGE.model_copy(update={"ratings": 20_000_000})) == {"baseline", "matfac-sgd"}
+    assert tuned(models=["ease", "blend"]) == {"baseline", "ease"}
+    assert tuned(ranker="ease", rating_model="matfac-als") == {"baseline", "ease", "matfac-als"}
+    assert tuned(effort="thorough") >= {"ease", "matfac-als"}
+    assert plan(LARGE, tuning={"trials": 3}).searches["ease"].trials == 3
