@@ -3,10 +3,10 @@
 import numpy as np
 
 from recsys.compute.parallel import inlined, kernel
-from recsys.compute.top_k import CROWDED, lower_bound
+from recsys.compute.top_k import CROWDED, lower_bound, reaching
 from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats, Longs
 
-_LEAST_POSITIVE = np.finfo(np.float32).smallest_subnormal
+_LOWEST = np.finfo(np.float32).min
 
 
 @kernel
@@ -40,14 +40,18 @@ def select_from_block(
     block: Floats, indptr: Longs, seen: Codes, allowed: Bools, best: Codes, best_score: Floats
 ) -> None:
     """`block` holds every item's score for a few users."""
-    last = best.shape[1] - 1
+    scores, near = np.empty(block.shape[1], np.float32), np.empty(block.shape[1], np.int32)
     for user in range(block.shape[0]):
-        floor = best_score[user, last]
-        for item in range(block.shape[1]):
-            score = block[user, item]
-            if score > floor and allowed[item] and not _holds(indptr, seen, user, item):
-                _place(best[user], best_score[user], item, score)
-                floor = best_score[user, last]
+        for item in range(len(scores)):
+            scores[item] = block[user, item] if allowed[item] else -np.inf
+        for row in range(indptr[user], indptr[user + 1]):
+            scores[seen[row]] = -np.inf
+        n_near = reaching(scores, lower_bound(scores, best.shape[1]), near)
+        if n_near < best.shape[1]:  # too few are positive
+            n_near = reaching(scores, _LOWEST, near)
+        own, own_score = best[user], best_score[user]
+        for item in near[:n_near]:
+            _place(own, own_score, item, scores[item])
 
 
 @kernel
@@ -122,7 +126,7 @@ def select_from_neighbours(
                     item, at = np.uint32(neighbour[link]), np.uint64(found)
                     reached[at], score[at], total[item] = item, total[item], 0
                     found += (score[at] > 0) & allowed[item]
-        floor = max(lower_bound(score[:found], best.shape[1]), _LEAST_POSITIVE)
+        floor = lower_bound(score[:found], best.shape[1])
         own, own_score = best[user], best_score[user]
         for place in range(found):
             if score[place] >= floor:

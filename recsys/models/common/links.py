@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from recsys.compute.parallel import inlined, kernel, map_chunks
-from recsys.compute.top_k import CROWDED, largest, lower_bound
+from recsys.compute.top_k import CROWDED, largest, lower_bound, reaching
 from recsys.core.arrays import Codes, Floats, Longs
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
@@ -132,19 +132,20 @@ def _strongest(item: Codes, value: Floats, keep: int, target: Codes, strength: F
     size, near = np.empty(len(value), np.float32), np.empty(len(value), np.int32)
     for at in range(len(value)):
         size[at] = abs(value[at])
-    floor, n_near = lower_bound(size, keep), 0
-    for at in range(len(value)):
-        near[np.uint64(n_near)], size[np.uint64(n_near)] = at, size[at]
-        n_near += (size[at] >= floor) & (size[at] > 0)
-    floor, ties = largest(size[:n_near], keep) if n_near > keep else np.float32(0), keep
+    n_near = reaching(size, lower_bound(size, keep), near)
+    for at in range(n_near):
+        size[at] = size[np.uint32(near[at])]
+    floor, ties = largest(size[:n_near], keep), keep
     for at in range(n_near):
         ties -= size[at] > floor
     kept = 0
-    for at in near[:n_near]:
-        if abs(value[at]) > floor or (abs(value[at]) == floor and ties > 0):
-            ties -= abs(value[at]) == floor
-            target[kept], strength[kept] = item[at], value[at]
-            kept += 1
+    for at in range(n_near):
+        if kept == keep:
+            break
+        place, is_tie = np.uint32(near[at]), size[at] == floor
+        target[np.uint64(kept)], strength[np.uint64(kept)] = item[place], value[place]
+        kept += (size[at] > floor) | (is_tie & (ties > 0))
+        ties -= is_tie
     return kept
 
 

@@ -35,6 +35,7 @@ from recsys.models.fm.scorer import FmScorer
 
 _MOST_LEVELS = 32
 _BURN_IN = 0.15
+_FEWEST_SWEEPS = 80
 # A sweep spends as long on a user or an item as on this many ratings.
 _ROW_COST = 8
 _CURVE_RATINGS = 5000
@@ -60,11 +61,11 @@ class FactorisationMachine(ModelSettings):
     factors: int | None = Field(None, ge=1, le=255)
     """The length of each vector; by default 7, 15 or 31, to suit the data's size and density."""
     epochs: int | None = Field(None, ge=1)
-    """Gibbs sweeps in each chain, where more never overfit; by default 80 to 400, by size."""
+    """Gibbs sweeps in each chain, where more never overfit; by default 80 to 200, by size."""
     chains: int | None = Field(None, ge=1, le=64)
     """Independent chains to average; by default two on small data and one on large."""
     brief: bool = False
-    """By default, one chain with a fifth of the sweeps. The night after a comparison sets it."""
+    """By default, one chain of 80 sweeps. The night after a comparison sets it."""
     likelihood: Literal["auto", "regression", "probit"] = "auto"
     """Whether ratings are numbers or ordered levels; auto takes up to 32 values as levels."""
     drift: bool = True
@@ -117,8 +118,8 @@ class FactorisationMachine(ModelSettings):
         factors = self.factors or (31 if dense else 15 if rows < 2_000_000 else 7)
         work = len(data) + _ROW_COST * rows
         chains = self.chains or (2 if work < 600_000 and not self.brief else 1)
-        sweeps = min(max(480 * (work / 180_000) ** -0.6, 80), 800) / (5 if self.brief else 1)
-        epochs = self.epochs or max(round(sweeps / chains), 80)
+        sweeps = 0 if self.brief else min(250 * (work / 180_000) ** -0.27, 400)
+        epochs = self.epochs or max(round(sweeps / chains), _FEWEST_SWEEPS)
         rank = self.saved_factors or (2 * factors if rows > 200_000 else max(62, 2 * factors))
         return ResolvedSettings(factors, epochs, chains, rank)
 
