@@ -2,7 +2,6 @@
 
 from flows.definition import flow
 from flows.notifications import check_blocks
-from recsys.errors import SettingsError
 from recsys.publishing.workspace import Workspace
 from recsys.settings import Settings
 from tasks.artifacts import attach_artifacts, attaching_if_held
@@ -22,14 +21,12 @@ def refresh(settings: Settings, force: bool = False) -> Outcome:
         settings: What to read and what to publish. Those for training are not used.
         force: Publish what the gate would hold back.
     """
-    if settings.engine != "local":
-        raise SettingsError("the Spark engine does not support refresh. Use `recsys run`.")
     with running(settings) as settings, delivering(settings), engine_for(settings) as engine:
         check_blocks(settings.notify.blocks)
         current = Workspace(settings.workspace).store.require_current()
         inputs = fetch(settings)
         data = read(inputs, settings, engine)
-        folded, models = fold_into(current, data)
+        folded, models = fold_into(current, data, engine)
 
         served = ServingFiles(folded, models, rules_for(folded, inputs, settings, engine))
         lists = recommend(served, settings.top, engine)

@@ -1,6 +1,6 @@
 """The stages' work on the ratings, as one machine does it. Spark's is in `tasks.spark`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys.core import storage
-from recsys.core.arrays import Longs
+from recsys.core.arrays import UNKNOWN, Longs
 from recsys.data import files
 from recsys.data.attributes import Attributes
 from recsys.data.dataset import RATINGS, Dataset
@@ -22,17 +22,19 @@ from recsys.evaluation.evaluate import Evaluation, evaluate
 from recsys.evaluation.experiment import Experiment, hold_out
 from recsys.evaluation.plan import RunPlan, Search, plan_run
 from recsys.evaluation.refit import refit
+from recsys.evaluation.seen import following
 from recsys.evaluation.served import Rivals, ServedUsers, measure_served
 from recsys.evaluation.tuning import Earlier, Tuned, tune_and_train, tune_weights
 from recsys.models.base import ModelSettings
-from recsys.models.registry import model_settings
 from recsys.models.trained import Trained, train
 from recsys.publishing.publish import Inspection
+from recsys.publishing.release import MEASURING
 from recsys.publishing.sketch import SKETCH, Sketch
 from recsys.publishing.tables import write_tables
 from recsys.reading.joining import join_checked
 from recsys.reading.settings import InputSettings
 from recsys.reading.summary import ReadSummary
+from recsys.serving.fold_in import carry_over
 from recsys.serving.reach import Reach
 from recsys.serving.roles import Models
 from recsys.serving.rules import Rules
@@ -42,7 +44,7 @@ from recsys.spark import session
 from tasks.references import File, Folder
 from tasks.run import current_run
 
-SIDES = "parts.parquet"
+SIDES, CODES = "parts.parquet", "codes.npz"
 
 Described = tuple[Attributes | None, Attributes | None, Attributes | None]
 """The catalogue, the user info, and the variants that the ratings name."""
@@ -77,7 +79,8 @@ class StartFiles:
         if self.codes is None:
             return model
         with np.load(self.codes.path) as codes:
-            return model.recoded(codes["users"], codes["items"], *codes["sizes"].tolist())
+            users = codes.get("users", np.broadcast_to(np.int32(UNKNOWN), model.n_users))
+            return model.recoded(users, codes["items"], *codes["sizes"].tolist())
 
 
 @dataclass(frozen=True)
@@ -130,8 +133,8 @@ class Engine:
     def plan(self, settings: Settings, profile: Profile) -> RunPlan:
         return plan_run(settings, profile)
 
-    def outline(self, data: Folder) -> Dataset:
-        """At least the catalogue, and a row for each item that has any."""
+    def outline(self, data: Folder, pairs: Sequence[pa.Table] = ()) -> Dataset:
+        """At least the catalogue, a row for each item that has any, and the users in `pairs`."""
         return load_dataset(data)
 
     def downsize(self, ratings: Folder, settings: DownsizeSettings, to: Path) -> dict[str, int]:
@@ -150,8 +153,7 @@ class Engine:
     def tune_and_train(
         self, setup: Setup, given: ModelSettings, search: Search, earlier: Earlier
     ) -> Tuned:
-        sample = None if search.grid else search.most_ratings
-        memory = current_run().cache.entry(f"trials {given.name}", setup, sample, search.folds)
+        memory = trial_memory(given, setup, search)
         return tune_and_train(given, _experiment(setup), search, memory, earlier)
 
     def tune_weights(self, setup: Setup, grid: dict[str, list[float]]) -> dict[str, float]:
@@ -184,9 +186,29 @@ class Engine:
         kept = storage.load(core.path, Core)
         return refit(settings, load_dataset(data), kept, take_back, seed, start, unseen)
 
-    def fit_stand_in(self, role: str, ratings: Folder, start: Trained | None) -> Trained:
-        settings = start.for_night() if start else model_settings(Models.STAND_INS[role])
+    def fit_stand_in(
+        self, settings: ModelSettings, ratings: Folder, start: Trained | None
+    ) -> Trained:
         return train(settings, load_dataset(ratings).ratings, start=start)
+
+    def fold_in(self, release: Path, data: Folder, to: Path) -> None:
+        """Write the release's models and the new data set, in one set of codes."""
+        before = files.read_interactions(release / RATINGS)
+        models, dataset = carry_over(Models.read(release), before, load_dataset(data))
+        models.write(to)
+        dataset.write(to)
+
+    def carry_over(
+        self, last: Path, ratings: Folder, usual: Folder, method: Method, to: Path
+    ) -> Longs | None:
+        """Write `CODES`. If `last` kept its split, also write tonight's, and return its sizes."""
+        before, data = files.read_interactions(last / RATINGS), load_dataset(ratings).ratings
+        users, items = data.users.codes(before.users.ids), data.items.codes(before.items.ids)
+        np.savez(to / CODES, users=users, items=items, sizes=[data.n_users, data.n_items])
+        if not (sides := last / MEASURING / SIDES).exists():
+            return None
+        tonight = Split(data, method, read_sides(usual[SIDES].path))
+        return write_sides(following(tonight, Split(before, method, read_sides(sides))), to / SIDES)
 
     def write_tables(self, served: ServingFiles, top: int, folder: Path) -> Reach:
         loaded = {file.path: storage.load(file.path, Trained) for file in served.models.values()}
@@ -214,6 +236,11 @@ def engine_for(settings: Settings) -> Iterator[Engine]:
             yield SparkEngine(settings)
     finally:
         session.stop()
+
+
+def trial_memory(model: ModelSettings, experiment: object, search: Search) -> Path:
+    sample = None if search.grid else search.most_ratings
+    return current_run().cache.entry(f"trials {model.name}", experiment, sample, search.folds)
 
 
 def load_dataset(folder: Folder) -> Dataset:

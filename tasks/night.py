@@ -3,15 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
-from recsys.data.dataset import RATINGS
-from recsys.data.files import read_interactions
-from recsys.data.split import Split
 from recsys.evaluation.companions import CompanionMetrics
 from recsys.evaluation.leaderboard import Selection
 from recsys.evaluation.plan import RunPlan
-from recsys.evaluation.seen import following
 from recsys.models.registry import model_class
 from recsys.publishing.lineage import Conditions, Lineage
 from recsys.publishing.night import Tonight, has_slipped, kind_of_data, winners_alone
@@ -21,7 +15,7 @@ from recsys.serving.roles import Models
 from recsys.settings import Settings
 from tasks import cache
 from tasks.cache import digest
-from tasks.engine import SIDES, Engine, StartFiles, load_dataset, read_sides, write_sides
+from tasks.engine import CODES, SIDES, Engine, StartFiles
 from tasks.reading import Data
 from tasks.references import File, Folder, write_json
 from tasks.run import current_run
@@ -35,8 +29,6 @@ from tasks.training import (
     split_summary,
     train_and_evaluate,
 )
-
-_CODES = "codes.npz"
 
 
 @dataclass(frozen=True)
@@ -55,15 +47,16 @@ class Measured:
     def chosen(self) -> Selection:
         return Selection.model_validate(self.selection[SUMMARY].read_json())
 
-    def for_next_night(self, settings: Settings) -> dict[str, File]:
+    def for_next_night(self) -> dict[str, File]:
         """Under their names in a release: the fits to continue, and what was held out of them."""
         chosen = self.chosen
         kept = {
             _kept_as(name): folder[MODEL]
             for name, folder in self.models.trained.items()
-            if chosen.won_by(name) and _continues(name, settings)
+            if chosen.won_by(name) and model_class(name).continues
         }
-        return kept and kept | {MEASURING + SIDES: self.models.setup.split[SIDES]}
+        sides = self.models.setup.split.only(SIDES).files
+        return kept and kept | {MEASURING + name: file for name, file in sides.items()}
 
 
 def continue_or_compare(
@@ -88,7 +81,7 @@ def continue_or_compare(
 
     if last := store.find(lineage.continues):
         short = winners_alone(plan, last.manifest)
-        own_parts, measuring, published = _starts(last, data, parts, settings)
+        own_parts, measuring, published = _starts(last, data, parts, engine)
         models = train_and_evaluate(short, data, core, own_parts, settings, engine, measuring)
         if not models.failures:
             selection = choose(models, short.rankers, short.rating_models)
@@ -115,42 +108,31 @@ def _kept_as(model: str) -> str:
     return f"{MEASURING}{model}.npz"
 
 
-def _continues(model: str, settings: Settings) -> bool:
-    return settings.engine == "local" and model_class(model).continues
-
-
 def _starts(
-    last: Release, data: Data, parts: Folder, settings: Settings
+    last: Release, data: Data, parts: Folder, engine: Engine
 ) -> tuple[Folder, dict[str, StartFiles], dict[str, StartFiles]]:
     """Tonight's split, and by model the measuring fits and the published ones to continue."""
     kept = {name: last.folder / _kept_as(name) for name in last.manifest.winners.values()}
     measuring = {name: path for name, path in kept.items() if path.exists()}
     # A winner is published as it is measured: continued both times, or neither.
     roles = {role: name for role, name in last.manifest.winners.items() if name in measuring}
-    roles |= {role: name for role, name in Models.STAND_INS.items() if _continues(name, settings)}
+    roles |= {role: name for role, name in Models.STAND_INS.items() if model_class(name).continues}
     files = {role: last.folder / Models.file_of(role) for role in roles}
     published = {roles[role]: path for role, path in files.items() if path.exists()}
     if not published:
         return parts, {}, {}
-    carried = carry_over(last.folder, data.ratings, parts)
+    carried = carry_over(last.folder, data.ratings, parts, engine)
 
     def starts(paths: dict[str, Path]) -> dict[str, StartFiles]:
-        return {
-            name: StartFiles(File.of(one), codes=carried[_CODES]) for name, one in paths.items()
-        }
+        return {name: StartFiles(File.of(one), codes=carried[CODES]) for name, one in paths.items()}
 
     own_parts = carried.only(SIDES, SUMMARY) if measuring else parts
     return own_parts, starts(measuring), starts(published)
 
 
 @stage("carry over")
-def carry_over(output: Path, last: Path, ratings: Folder, parts: Folder) -> None:
+def carry_over(output: Path, last: Path, ratings: Folder, parts: Folder, engine: Engine) -> None:
     """Match a release's users and items with today's, and hold out no row that it trained on."""
-    before, data = read_interactions(last / RATINGS), load_dataset(ratings).ratings
-    users, items = data.users.codes(before.users.ids), data.items.codes(before.items.ids)
-    np.savez(output / _CODES, users=users, items=items, sizes=[data.n_users, data.n_items])
-    if (sides := last / MEASURING / SIDES).exists():
-        method = parts[SUMMARY].read_json()["method"]
-        usual = Split(data, method, read_sides(parts[SIDES].path))
-        split = following(usual, Split(before, method, read_sides(sides)))
-        write_json(output / SUMMARY, split_summary(method, write_sides(split, output / SIDES)))
+    method = parts[SUMMARY].read_json()["method"]
+    if (sizes := engine.carry_over(last, ratings, parts, method, output)) is not None:
+        write_json(output / SUMMARY, split_summary(method, sizes))

@@ -80,7 +80,7 @@ class Evidence:
             notes=notes,
             basis=digest(settings.input, settings.split, settings.evaluation, counts_repeats),
         )
-        return cls("full", training, measured.selection.path, measured.for_next_night(settings))
+        return cls("full", training, measured.selection.path, measured.for_next_night())
 
     @classmethod
     def carried_from(cls, release: Release) -> "Evidence":

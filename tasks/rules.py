@@ -101,7 +101,7 @@ def apply_rules(
         rules = replace(
             Rules.resolve(
                 spec.rules,
-                dataset,
+                engine.outline(data, tables.pairs),
                 tables,
                 is_deleted,
                 may_sell_out=bool(spec.name),

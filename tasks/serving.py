@@ -5,16 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from recsys.core import storage
-from recsys.data.dataset import RATINGS, Dataset
-from recsys.data.files import read_interactions
+from recsys.data.dataset import Dataset
 from recsys.evaluation.refit import on_the_most_that_fits
 from recsys.models.registry import model_class, model_settings
 from recsys.publishing.release import Release
 from recsys.publishing.tables import TABLE_FILES
-from recsys.serving.fold_in import carry_over
 from recsys.serving.roles import Models, roles_needed, roles_played
 from recsys.settings import Settings
-from tasks.engine import Engine, ServingFiles, StartFiles, load_dataset
+from tasks.engine import Engine, ServingFiles, StartFiles
 from tasks.night import Measured
 from tasks.reading import Data
 from tasks.references import File, Folder, write_json
@@ -71,25 +69,23 @@ def fit_stand_in(
 ) -> None:
     """Fit a model for a table that the ranker cannot make."""
     earlier = start.load() if start else None
-    storage.save(engine.fit_stand_in(role, ratings, earlier), output / MODEL)
+    settings = earlier.for_night() if earlier else model_settings(Models.STAND_INS[role])
+    storage.save(engine.fit_stand_in(settings, ratings, earlier), output / MODEL)
 
 
-def fold_into(release: Release, data: Data) -> tuple[Folder, dict[str, File]]:
+def fold_into(release: Release, data: Data, engine: Engine) -> tuple[Folder, dict[str, File]]:
     """The data set and models with which `release` serves the new ratings."""
     release.require_whole(but=TABLE_FILES)  # those are made anew, which repairs them
-    folded = fold_in(release.folder, data.whole)
+    folded = fold_in(release.folder, data.whole, engine)
     roles = {role: Models.file_of(role) for role in Models.ROLES}
     models = {role: folded[name] for role, name in roles.items() if name in folded.files}
     return folded.only(*Dataset.FILES), models
 
 
 @stage("fold in")
-def fold_in(output: Path, release: Path, data: Folder) -> None:
+def fold_in(output: Path, release: Path, data: Folder, engine: Engine) -> None:
     """Carry a release's models over to the new ratings, without training."""
-    before = read_interactions(release / RATINGS)
-    models, dataset = carry_over(Models.read(release), before, load_dataset(data))
-    models.write(output)
-    dataset.write(output)
+    engine.fold_in(release, data, output)
 
 
 @stage("recommend")

@@ -1,32 +1,40 @@
 """The Spark engine: the same stages, with their work done on ratings in parts."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
 
 from recsys.core import storage
 from recsys.core.arrays import Longs
 from recsys.data.attributes import Attributes
-from recsys.data.dataset import RATINGS, Dataset
+from recsys.data.dataset import CATALOGUE, RATINGS, Dataset
 from recsys.data.downsize import DownsizeSettings
+from recsys.data.files import read_attributes, read_items
 from recsys.data.profile import Profile
 from recsys.data.split import Method, SplitSettings
+from recsys.evaluation.companions import CompanionMetrics, evaluate_companions
 from recsys.evaluation.evaluate import Evaluation
 from recsys.evaluation.plan import RunPlan, Search
 from recsys.evaluation.served import Rivals, ServedUsers
-from recsys.evaluation.tuning import Earlier, Tuned
+from recsys.evaluation.tuning import Earlier, Tuned, tune_weights
 from recsys.models.base import ModelSettings
 from recsys.models.trained import Trained
 from recsys.publishing.publish import Inspection
+from recsys.publishing.release import MEASURING
 from recsys.reading.settings import InputSettings
 from recsys.reading.summary import ReadSummary
 from recsys.serving.reach import Reach
 from recsys.serving.rules import Rules
 from recsys.settings import Settings
-from recsys.spark import dataset, holding, inspection, reading, serving, support, training
+from recsys.spark import carrying, dataset, holding, inspection, reading, serving, support, training
 from recsys.spark.cluster import Cluster
 from recsys.spark.experiment import SpreadExperiment
 from recsys.spark.parts import ItemCore, Parts, Totals
-from tasks.engine import SIDES, Described, Engine, ServingFiles, Setup
+from recsys.spark.sample import Sample
+from tasks.engine import CODES, SIDES, Described, Engine, ServingFiles, Setup, trial_memory
 from tasks.references import File, Folder
 from tasks.run import current_run
 
@@ -40,7 +48,8 @@ class SparkEngine(Engine):
 
     def __str__(self) -> str:
         """Another cluster, or other options, must not undo the cache."""
-        return f"spark, in parts of {self.cluster.settings.partition_rows} rows"
+        how = self.cluster.settings
+        return f"spark, in parts of {how.partition_rows} rows, sampling {how.sample_rows}"
 
     def parts(self, data: Folder) -> Parts:
         return Parts(self.cluster, data.path / RATINGS)
@@ -64,8 +73,11 @@ class SparkEngine(Engine):
     def plan(self, settings: Settings, profile: Profile) -> RunPlan:
         return support.plan_run(settings, profile)
 
-    def outline(self, data: Folder) -> Dataset:
-        return dataset.outline(data.path)
+    def outline(self, data: Folder, pairs: Sequence[pa.Table] = ()) -> Dataset:
+        items = dataset.outline(data.path)
+        if not pairs:
+            return items
+        return dataset.with_users(items, self.parts(data), pa.concat_tables(pairs)["user"])
 
     def downsize(self, ratings: Folder, settings: DownsizeSettings, to: Path) -> dict[str, int]:
         core = holding.downsize(self.parts(ratings), settings)
@@ -80,10 +92,11 @@ class SparkEngine(Engine):
     def tune_and_train(
         self, setup: Setup, given: ModelSettings, search: Search, earlier: Earlier
     ) -> Tuned:
-        return self._experiment(setup).tune_and_train(given, search)
+        memory = trial_memory(given, (setup, str(self)), search)
+        return self._experiment(setup).tune_and_train(given, search, memory, earlier)
 
     def tune_weights(self, setup: Setup, grid: dict[str, list[float]]) -> dict[str, float]:
-        return {}  # no model here learns from weaker kinds
+        return tune_weights(self._experiment(setup).on_the_sample, grid)
 
     def evaluate(self, setup: Setup, model: Trained, k: int) -> Evaluation:
         return self._experiment(setup).evaluate(model, k)
@@ -93,6 +106,9 @@ class SparkEngine(Engine):
 
     def item_sizes(self, data: Folder) -> Longs:
         return Totals.read(data.path / RATINGS).sizes
+
+    def evaluate_companions(self, ratings: Folder, k: int) -> CompanionMetrics | None:
+        return evaluate_companions(Sample.drawn(self.parts(ratings)).data, k)
 
     def refit(
         self,
@@ -104,14 +120,34 @@ class SparkEngine(Engine):
         start: Trained | None,
         split: Folder | None,
     ) -> Trained:
-        return training.refit(settings, self.parts(data), _core(core), take_back, seed)
+        parts = replace(self.parts(data), split=split.path / SIDES if split else None)
+        catalogue = read_attributes(data.path / CATALOGUE)
+        return training.refit(settings, parts, catalogue, _core(core), take_back, seed, start)
 
-    def fit_stand_in(self, role: str, ratings: Folder, start: Trained | None) -> Trained:
-        return training.train(support.stand_in(role), self.parts(ratings), seed=0)
+    def fit_stand_in(
+        self, settings: ModelSettings, ratings: Folder, start: Trained | None
+    ) -> Trained:
+        return training.train(settings, self.parts(ratings), start)
+
+    def fold_in(self, release: Path, data: Folder, to: Path) -> None:
+        carrying.fold_in(release, self.parts(data), to)
+
+    def carry_over(
+        self, last: Path, ratings: Folder, usual: Folder, method: Method, to: Path
+    ) -> Longs | None:
+        """No model here continues what it knew of a user, so users get no codes."""
+        parts = replace(self.parts(ratings), split=usual.path / SIDES)
+        before = Parts(self.cluster, last / RATINGS, split=last / MEASURING / SIDES)
+        items = read_items(parts.folder)
+        sizes = [parts.first_users[-1], len(items)]
+        np.savez(to / CODES, items=items.codes(read_items(before.folder).ids), sizes=sizes)
+        if not (last / MEASURING / SIDES).exists():
+            return None
+        return carrying.following(parts, before, method, to / SIDES)
 
     def write_tables(self, served: ServingFiles, top: int, folder: Path) -> Reach:
         models = {role: file.path for role, file in served.models.items()}
-        stored = serving.StoredServer(served.data.path, models, served.rules.path)
+        stored = serving.StoredServer.of_files(served.data.path, models, served.rules.path)
         return serving.write_tables(self.cluster, stored, top, folder)
 
     def inspect(self, draft: Path) -> Inspection:
@@ -120,7 +156,7 @@ class SparkEngine(Engine):
     def _experiment(self, setup: Setup) -> SpreadExperiment:
         def assemble() -> SpreadExperiment:
             sides = setup.split.path / SIDES
-            rows = replace(self.parts(setup.data), core=_core(setup.core), split=sides)
+            rows = replace(self.parts(setup.data).of_people(), core=_core(setup.core), split=sides)
             return SpreadExperiment(
                 rows, setup.method, setup.max_users, setup.seed, setup.allow_repeats
             )

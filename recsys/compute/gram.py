@@ -4,9 +4,12 @@ It takes as many steps as LAPACK's Cholesky route. That one runs on a single thr
 result that depends on their number, and Ctrl-C cannot reach it.
 """
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 from scipy import sparse
 
+from recsys.compute.groups import Groups, Lines
 from recsys.compute.parallel import kernel, map_chunks, one_blas_thread
 from recsys.core.arrays import Codes, Floats, Longs
 
@@ -15,13 +18,48 @@ _BLOCK = 256
 
 def inverse_gram(rows: sparse.csr_array, penalty: float) -> Floats:
     """(rows @ rows.T + penalty I) ** -1."""
-    size = rows.shape[0]
+    return _inverted(_gram_rows([rows], 0, rows.shape[0]), penalty)
+
+
+def inverse_gram_of_columns(groups: Groups[Lines], visits: Longs, penalty: float) -> Floats:
+    """(X.T @ X + penalty I) ** -1, where X is all the groups' lines. See `Groups.by_items`."""
+    size = len(visits)
+
+    def finish(batches: Iterator[Lines], start: int, stop: int) -> Floats:
+        return _gram_rows((one.matrix(size).T.tocsr() for one in batches), start, stop)
+
+    ranges = groups.by_items(visits, finish)
+    if len(ranges) == 1:
+        return _inverted(ranges[0], penalty)
     lower = np.zeros((size, size), np.float32)
-    by_row, by_column = (
-        (side.indptr.astype(np.int64), side.indices.astype(np.int32, copy=False), side.data)
-        for side in (rows, rows.T.tocsr())
-    )
-    map_chunks(lambda a, b: _add_products(a, b, *by_row, *by_column, lower), size, _BLOCK)
+    for rows in ranges:
+        stop = rows.shape[1]
+        lower[stop - len(rows) : stop, :stop] = rows
+    return _inverted(lower, penalty)
+
+
+def _gram_rows(matrices: Iterable[sparse.csr_array], start: int, stop: int) -> Floats:
+    """Some rows of the sum of their Gram matrices, as far as its diagonal."""
+    lower = np.zeros((stop - start, stop), np.float32)
+
+    def add(rows: sparse.csr_array) -> None:
+        by_row, by_column = (
+            (side.indptr.astype(np.int64), side.indices.astype(np.int32, copy=False), side.data)
+            for side in (rows, rows.T.tocsr())
+        )
+        map_chunks(
+            lambda a, b: _add_products(start + a, *by_row, *by_column, lower[a:b]),
+            len(lower),
+            _BLOCK,
+        )
+
+    for rows in matrices:
+        add(rows)
+    return lower
+
+
+def _inverted(lower: Floats, penalty: float) -> Floats:
+    size = len(lower)
     # In single precision, a penalty far below the diagonal would be lost to rounding.
     lower[np.diag_indices(size)] += np.maximum(penalty, 1e-4 * lower.diagonal())
     with one_blas_thread():
@@ -62,7 +100,6 @@ def _sweep(lower: Floats, start: int, stop: int) -> None:
 @kernel
 def _add_products(
     start: int,
-    stop: int,
     indptr: Longs,
     column: Codes,
     value: Floats,
@@ -72,8 +109,8 @@ def _add_products(
     gram: Floats,
 ) -> None:
     """Some rows of the Gram matrix, as far as its diagonal. A column's rows must ascend."""
-    for row in range(start, stop):
-        sums = gram[row]
+    for row in range(start, start + len(gram)):
+        sums = gram[row - start]
         for entry in range(indptr[row], indptr[row + 1]):
             other, own = np.uint64(column_indptr[column[entry]]), value[entry]
             while column_row[other] < row:

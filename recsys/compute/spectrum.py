@@ -4,9 +4,12 @@ A few passes find them roughly, which is all that a filter needs. SciPy's `svds`
 until they are exact.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
+from recsys.compute.groups import Groups
 from recsys.compute.parallel import map_chunks, one_blas_thread
 from recsys.core.arrays import Floats
 
@@ -16,20 +19,19 @@ _COLUMNS_AT_ONCE = 32
 _ROUNDING = 1e-6
 
 
-def leading_eigenpairs(rows: sparse.csr_array, count: int, seed: int) -> tuple[Floats, Floats]:
-    """Of rows.T @ rows, largest first, with the vectors as columns. A low rank gives fewer."""
+def leading_eigenpairs(
+    groups: Groups[sparse.csr_array], size: int, count: int, seed: int
+) -> tuple[Floats, Floats]:
+    """Of X.T @ X, where X is all the groups' rows, each of this size.
+
+    The largest come first, with the vectors as columns. A low rank gives fewer.
+    """
 
     def times_gram(basis: Floats) -> Floats:
-        product = np.empty_like(basis)
-
-        def multiply(start: int, stop: int) -> None:
-            product[:, start:stop] = rows.T @ (rows @ basis[:, start:stop])
-
-        map_chunks(multiply, basis.shape[1], _COLUMNS_AT_ONCE)
-        return product
+        return groups.sum(partial(_times_gram, basis))
 
     random = np.random.default_rng(seed % 2**64)
-    basis: np.ndarray = random.standard_normal((rows.shape[1], count + _SPARE), np.float32)
+    basis: np.ndarray = random.standard_normal((size, count + _SPARE), np.float32)
     with one_blas_thread():
         for _ in range(_PASSES):
             basis = times_gram(basis)
@@ -37,6 +39,16 @@ def leading_eigenpairs(rows: sparse.csr_array, count: int, seed: int) -> tuple[F
             basis = basis @ (axes / np.sqrt(squares))
         values, axes = _principal(basis.T @ times_gram(basis))
         return values[:count], basis @ axes[:, :count]
+
+
+def _times_gram(basis: Floats, rows: sparse.csr_array) -> Floats:
+    product = np.empty_like(basis)
+
+    def multiply(start: int, stop: int) -> None:
+        product[:, start:stop] = rows.T @ (rows @ basis[:, start:stop])
+
+    map_chunks(multiply, basis.shape[1], _COLUMNS_AT_ONCE)
+    return product
 
 
 def _principal(symmetric: Floats) -> tuple[Floats, Floats]:

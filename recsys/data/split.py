@@ -110,6 +110,10 @@ def split(data: Interactions, settings: SplitSettings, seed: int = 0) -> Split:
     return Split(data, method, parts_by(method))
 
 
+def cutoffs_for(data: Interactions, sizes: tuple[float, float]) -> list[int]:
+    return _cutoffs(data, SplitSettings(validation=sizes[0], test=sizes[1]))
+
+
 def _cutoffs(data: Interactions, settings: SplitSettings) -> list[int]:
     times = data.unmerged.time[data.unmerged.time != NO_TIME]
     return settings.cutoffs(
@@ -146,7 +150,7 @@ def assign_parts(
     parts = np.zeros(len(events), np.int8)
     if method == "cutoff":
         if cutoffs is None:
-            cutoffs = _cutoffs(data, SplitSettings(validation=validation, test=test))
+            cutoffs = cutoffs_for(data, sizes)
         began = visit_times(data)
         for moment in cutoffs:
             parts += began > moment

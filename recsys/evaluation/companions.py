@@ -9,7 +9,7 @@ from recsys.data.interactions import Interactions
 from recsys.evaluation.gain import FEWEST_USERS
 from recsys.evaluation.leaderboard import Figure
 from recsys.evaluation.measure import Measure
-from recsys.models.companions import Companions, split_orders, telling_orders
+from recsys.models.companions import Companions, Orders, split_orders
 
 
 class CompanionMetrics(BaseModel):
@@ -33,7 +33,7 @@ class CompanionMetrics(BaseModel):
 
 def evaluate_companions(data: Interactions, k: int) -> CompanionMetrics | None:
     """None if there are too few orders to judge by."""
-    earlier, later = split_orders(telling_orders(data))
+    earlier, later = split_orders(Orders.of(data).lines)
     if later.shape[0] < FEWEST_USERS:
         return None
     models = Companions.fit(earlier), Companions(earlier, half_life=None)

@@ -14,6 +14,7 @@ import numpy as np
 
 from recsys.core.arrays import Bools, Codes, Floats, Longs
 from recsys.data.bots import by_people
+from recsys.data.crowd import Crowd
 from recsys.data.dataset import Dataset
 from recsys.data.downsize import Core
 from recsys.data.hashing import id_hashes, under_share
@@ -86,6 +87,8 @@ class Experiment:
     """Where `dataset` is one part of a larger one."""
     given_test: Interactions | None = None
     """The user's own test set, in the data's codes, in place of the split's."""
+    crowd: Crowd | None = None
+    """Everyone's training rows, where `dataset` is a sample of the users."""
 
     @cached_property
     def training(self) -> Interactions:
@@ -110,7 +113,7 @@ class Experiment:
         return replace(holdout, trained_on=self._rows_of(holdout.known.code, self._is(TRAIN)))
 
     def context(self, validation: Interactions | None) -> Context:
-        return context_for(self.dataset, self.seed, validation)
+        return replace(context_for(self.dataset, self.seed, validation), whole=self.crowd)
 
     def folds(self, count: int) -> Iterator[Fold]:
         """Cross-validation over the rows that tuning may see."""
@@ -128,12 +131,12 @@ class Experiment:
         """The same experiment on a share of the users, whose training rows are about so many."""
         share = most_ratings / len(self.training)
         if share >= 1:
-            return self
+            return self if self.crowd is None else replace(self, crowd=None)
         chosen = under_share(id_hashes(self._data.users, self.seed + _TUNING), share)
         rows = np.repeat(chosen, self._data.user_sizes)
         data = self._data.select(rows)
         split = Split(data, self.split.method, self.split.parts[self._data.per_event(rows)])
-        return replace(self, dataset=replace(self.dataset, ratings=data), split=split)
+        return replace(self, dataset=replace(self.dataset, ratings=data), split=split, crowd=None)
 
     @property
     def _data(self) -> Interactions:

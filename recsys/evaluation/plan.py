@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
@@ -104,10 +105,14 @@ def counts_repeats(settings: ComparisonSettings, profile: Profile) -> bool:
     return allowed and profile.activity.repeats > 0
 
 
-def plan_run(settings: ComparisonSettings, profile: Profile) -> RunPlan:
+def plan_run(
+    settings: ComparisonSettings, profile: Profile, among: Container[str] | None = None
+) -> RunPlan:
+    """`among` holds the models that can run, where not all can."""
     repeats = counts_repeats(settings, profile)
     yardsticks = [name for name in YARDSTICKS if repeats or name != "most-bought"]
     listed = settings.models or _suited(settings, profile, repeats)
+    listed = [name for name in listed if among is None or name in among]
     notes = []
     if "sasrec" in listed and not (has_torch() or _asked_for("sasrec", settings)):
         listed = [name for name in listed if name != "sasrec"]

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from recsys.core.arrays import Bools
 from recsys.data.bots import by_people
+from recsys.data.crowd import Crowd
 from recsys.data.dataset import Dataset
 from recsys.data.downsize import Core
 from recsys.errors import ModelError
@@ -48,12 +50,14 @@ def refit(
     seed: int,
     start: Trained | None = None,
     unseen: Bools | None = None,
+    whole: Crowd | None = None,
 ) -> Trained:
     """With `take_back`, what downsizing dropped is trained on too, where the size allows.
 
     `start` is a fit to continue, and `unseen` tells for each event whether it was held out of it.
+    `whole` holds everyone's rows to train on, where `dataset` is a sample of the users.
     """
-    data, context = dataset.ratings, context_for(dataset, seed)
+    data, context = dataset.ratings, replace(context_for(dataset, seed), whole=whole)
     counts = data.counts()
     affordable = can_take_back(settings, counts["users"], counts["items"])
     if not (take_back and affordable):

@@ -14,6 +14,7 @@ from recsys.core.arrays import Bools, Codes, Floats, Longs
 from recsys.core.section import Section
 from recsys.core.storage import Stored
 from recsys.data.attributes import Attributes
+from recsys.data.crowd import Crowd
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.data.rows import Rows
@@ -74,6 +75,11 @@ class Context:
     """Call it after each epoch. It may raise, to abandon a poor trial."""
     fitted: Mapping[str, Trained] = field(default_factory=dict)
     """Those of `builds_on` that a run has already tuned and fitted on these rows."""
+    whole: Crowd | None = None
+    """Where the data is a sample of the users, all of them. Only a model that `adds_up` is told."""
+
+    def crowd(self, data: Interactions) -> Crowd:
+        return Crowd(data) if self.whole is None else self.whole.sampled(data)
 
 
 class ModelSettings(Section, Stored):
@@ -89,6 +95,8 @@ class ModelSettings(Section, Stored):
     """It is given the catalogue and user info, and the items that have no rows too."""
     scales_with_rows: ClassVar[bool] = False
     """Its lists cost time by the rows, and not by users times items."""
+    adds_up: ClassVar[bool] = False
+    """It learns from `Context.crowd`, and so from ratings that are spread over a cluster."""
     continues: ClassVar[bool] = False
     """It honours `Context.start`."""
     trains_once: ClassVar[bool] = False

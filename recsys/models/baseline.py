@@ -11,6 +11,7 @@ from pydantic import Field
 
 from recsys.compute.parallel import kernel
 from recsys.core.arrays import UNKNOWN, Codes, Doubles, Floats, Longs
+from recsys.data.crowd import Crowd
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.data.rows import Rows
@@ -23,6 +24,7 @@ class Baseline(ModelSettings):
 
     name = "baseline"
     scales_with_rows = True
+    adds_up = True
     predicts_ratings = True
 
     epochs: int = Field(5, ge=1)
@@ -33,14 +35,15 @@ class Baseline(ModelSettings):
     """Shrinks an item's bias as much as this many average ratings would."""
 
     def fit(self, data: Interactions, context: Context) -> "BaselineScorer":
-        mean = float(data.rating.mean(dtype=np.float64))
-        user_bias = np.zeros(data.n_users, np.float32)
+        crowd, penalty = context.crowd(data), self.user_bias_regularization
+        mean = mean_rating(crowd)
+        # At first no user has a bias.
+        scorer = BaselineScorer(mean, np.zeros(data.n_items, np.float32), np.inf)
         for _ in range(self.epochs):
-            sums = np.zeros(data.n_items)
-            _add_errors(data.rating, mean, data.user, user_bias, data.item, sums)
-            item_bias = _shrunk(sums, data.item_sizes, self.item_bias_regularization)
-            user_bias = _user_biases(data, mean, item_bias, self.user_bias_regularization)
-        return BaselineScorer(mean, item_bias, self.user_bias_regularization)
+            sums = crowd.sum(scorer.left_for_items)
+            item_bias = _shrunk(sums, crowd.item_sizes, self.item_bias_regularization)
+            scorer = BaselineScorer(mean, item_bias, penalty)
+        return scorer
 
     def search_space(self, data: Interactions) -> SearchSpace:
         return {
@@ -64,9 +67,20 @@ class BaselineScorer(Scorer):
         user_bias = _user_biases(history, self.mean, self.item_bias, self.user_penalty)
         return self.mean + user_bias[user] + np.where(item == UNKNOWN, 0, self.item_bias[item])
 
+    def left_for_items(self, rows: Rows) -> Doubles:
+        """For each item, the sum of what the mean and the users' biases leave unexplained."""
+        user_bias = _user_biases(rows, self.mean, self.item_bias, self.user_penalty)
+        sums = np.zeros(rows.n_items)
+        _add_errors(rows.rating, self.mean, rows.user, user_bias, rows.item, sums)
+        return sums
+
     @cached_property
     def _shared(self) -> SharedScores:
         return SharedScores(self.mean + self.item_bias)
+
+
+def mean_rating(crowd: Crowd) -> float:
+    return float(crowd.sum(lambda rows: rows.rating.sum(dtype=np.float64))) / len(crowd)
 
 
 def _user_biases(rows: Rows, mean: float, item_bias: Floats, penalty: float) -> Floats:

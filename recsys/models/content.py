@@ -21,7 +21,7 @@ from recsys.errors import ModelError
 from recsys.models.base import Context, Range, RankerSettings, Scorer, SearchSpace
 from recsys.models.common.descriptions import item_descriptions
 from recsys.models.common.links import strongest_entries
-from recsys.models.common.weights import history_weights, strengths
+from recsys.models.common.weights import history_weights, item_strengths
 from recsys.scoring.mixed import MixedScores
 from recsys.scoring.scores import Lists, Scores
 from recsys.scoring.sparse import SparseScores
@@ -36,6 +36,7 @@ class Content(RankerSettings):
 
     name = "content"
     uses_attributes = True
+    adds_up = True
 
     popularity: float = Field(0.5, ge=0, le=2)
     """How much well-liked items are favoured; 0 goes by content alone."""
@@ -51,12 +52,13 @@ class Content(RankerSettings):
                 "Give a catalogue with --items."
             )
         assert context.catalogue is not None
-        size = np.bincount(data.item, strengths(data), data.n_items)
+        crowd = context.crowd(data)
+        size = crowd.sum(item_strengths)
         favour = ((1 + size) ** self.popularity).astype(np.float32)
         terms, embeddings = item_descriptions(
             context.catalogue, data, self.terms, favour, context.seed
         )
-        most_for_a_term = max(_READING_BUDGET // data.n_users, _FEWEST_FOR_A_TERM)
+        most_for_a_term = max(_READING_BUDGET // crowd.n_users, _FEWEST_FOR_A_TERM)
         return ContentScorer(terms, favour, most_for_a_term, self.recency, embeddings)
 
     def search_space(self, data: Interactions) -> SearchSpace:

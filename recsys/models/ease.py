@@ -13,15 +13,16 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from recsys.compute.gram import inverse_gram
+from recsys.compute.gram import inverse_gram, inverse_gram_of_columns
+from recsys.compute.groups import Lines
 from recsys.compute.parallel import map_chunks
 from recsys.core.arrays import Codes, Floats
+from recsys.data.crowd import Crowd
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.models.base import Context, Range, RankerSettings, Scorer, SearchSpace
 from recsys.models.common.links import (
     LinkScorer,
-    allowances,
     gathered,
     link_bytes,
     links_through_users,
@@ -42,6 +43,7 @@ class Ease(RankerSettings):
 
     name = "ease"
     scales_with_rows = True
+    adds_up = True
 
     regularization: float | None = Field(None, gt=0)
     """The ridge penalty. By default it grows with the size of the data."""
@@ -53,10 +55,11 @@ class Ease(RankerSettings):
     """The most weights kept for each item, unless it is solved over users."""
 
     def fit(self, data: Interactions, context: Context) -> Scorer:
-        penalty = self.regularization or _usual_penalty(data)
-        if self._over_users(data):
+        crowd = context.crowd(data)
+        penalty = self.regularization or _usual_penalty(crowd)
+        if not crowd.spread and self._over_users(data):
             return _solve_over_users(data.matrix(strengths(data)), penalty, self.recency)
-        links = _solve_over_items(data, penalty, self._side(data), self.neighbours)
+        links = _solve_over_items(crowd, penalty, self._side(crowd), self.neighbours)
         return LinkScorer(links, self.recency)
 
     def search_space(self, data: Interactions) -> SearchSpace:
@@ -70,7 +73,7 @@ class Ease(RankerSettings):
         head = self._side(data)
         return 8 * head**2 + 32 * head * self.neighbours + 2 * link_bytes(data, _TAIL_LINKS)
 
-    def _side(self, data: Interactions) -> int:
+    def _side(self, data: Interactions | Crowd) -> int:
         # Inverting takes side ** 3 steps, so this keeps the time in proportion to the rows.
         usual = int(np.clip(45 * len(data) ** (1 / 3), 2000, 10_000))
         return min(self.exact_size or usual, data.n_items)
@@ -79,36 +82,46 @@ class Ease(RankerSettings):
         return data.n_users < self._side(data)
 
 
-def _usual_penalty(data: Interactions) -> float:
+def _usual_penalty(data: Interactions | Crowd) -> float:
     return float(max(len(data) ** 0.5 / 2, 100))
 
 
 def _solve_over_items(
-    data: Interactions, penalty: float, head_size: int, neighbours: int
+    crowd: Crowd, penalty: float, head_size: int, neighbours: int
 ) -> sparse.csr_array:
-    strength = strengths(data)
-    squares = np.bincount(data.item, strength**2, data.n_items)
+    n_items = crowd.n_items
+    squares = crowd.sum(lambda rows: np.bincount(rows.item, strengths(rows) ** 2, n_items))
     head = np.sort(np.argsort(-squares, kind="stable")[:head_size]).astype(np.int32)
-    in_tail = np.ones(data.n_items, bool)
+    in_tail = np.ones(n_items, bool)
     in_tail[head] = False
-    # Tail items are taken as unshared noise, which only makes their users' rows less telling.
-    noise = np.bincount(data.user, strength**2 * in_tail[data.item], data.n_users)
-    trust = np.sqrt(penalty / (penalty + noise)).astype(np.float32)
-    inverse = inverse_gram(data.matrix(strength * trust[data.user])[:, head].T.tocsr(), penalty)
+
+    def of_head(rows: Interactions) -> Lines:
+        strength = strengths(rows)
+        # Tail items are taken as unshared noise, which only makes their users' rows less telling.
+        noise = np.bincount(rows.user, strength**2 * in_tail[rows.item], rows.n_users)
+        trust = np.sqrt(penalty / (penalty + noise)).astype(np.float32)
+        return Lines.of(rows.matrix(strength * trust[rows.user])[:, head])
+
+    visits = crowd.visits(head_size)[head]
+    inverse = inverse_gram_of_columns(crowd.groups.map(of_head), visits, penalty)
     scale = np.float32(-1) / inverse.diagonal()
     np.fill_diagonal(inverse, 0)
-    keep = min(neighbours, head_size)
-    exact = gathered(lambda a, b: strongest_in_rows(inverse[a:b] * scale, keep), head_size, _CHUNK)
-    if head_size == data.n_items:
+    keep, square = min(neighbours, head_size), (head_size, head_size)
+    exact = gathered(lambda a, b: strongest_in_rows(inverse[a:b] * scale, keep), square, _CHUNK)
+    if head_size == n_items:
         return exact
     exact = exact.tocoo()
-    exact = sparse.csr_array((exact.data, (head[exact.row], head[exact.col])), (data.n_items,) * 2)
+    exact = sparse.csr_array((exact.data, (head[exact.row], head[exact.col])), (n_items, n_items))
 
-    user_squares = np.bincount(data.user, strength**2, data.n_users)
-    leaving = strength * (penalty / (penalty + user_squares)).astype(np.float32)[data.user]
-    leaving *= (_TAIL_DISCOUNT / (penalty + squares)).astype(np.float32)[data.item]
-    reach, keep_each = np.ones(2 * _TAIL_REACH + 1, np.float32), allowances(data, _TAIL_LINKS)
-    rough = links_through_users(data, leaving, strength, reach, keep_each)
+    def weigh(rows: Interactions) -> tuple[Floats, Floats]:
+        strength = strengths(rows)
+        user_squares = np.bincount(rows.user, strength**2, rows.n_users)
+        leaving = strength * (penalty / (penalty + user_squares)).astype(np.float32)[rows.user]
+        leaving *= (_TAIL_DISCOUNT / (penalty + squares)).astype(np.float32)[rows.item]
+        return leaving, strength
+
+    reach = np.ones(2 * _TAIL_REACH + 1, np.float32)
+    rough = links_through_users(crowd, weigh, reach, _TAIL_LINKS)
     rough.data *= np.repeat(in_tail, np.diff(rough.indptr)) | in_tail[rough.indices]
     return exact + rough
 

@@ -10,7 +10,7 @@ items x items. A user's score for j adds up the links from their items: a new on
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from pydantic import Field
@@ -18,12 +18,13 @@ from scipy import sparse
 
 from recsys.compute.spectrum import leading_eigenpairs
 from recsys.core.arrays import Codes, Floats
+from recsys.data.crowd import Crowd
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.models.base import Context, Range, RankerSettings, SearchSpace
-from recsys.models.common.links import LinkScorer, allowances, link_bytes, links_through_users
+from recsys.models.common.links import LinkScorer, link_bytes, links_through_users
 from recsys.models.common.nearest_users import NearestUsers
-from recsys.models.common.weights import damped_by_item_size, padded_item_sizes, strengths
+from recsys.models.common.weights import damped_by_size, padded_item_sizes, strengths
 from recsys.scoring.dense import ItemVectors
 from recsys.scoring.sparse import SparseScores
 
@@ -38,6 +39,7 @@ class GraphFilter(RankerSettings):
 
     name = "graph-filter"
     scales_with_rows = True
+    adds_up = True
 
     alpha: float = Field(0.75, ge=0, le=2)
     """The higher, the less that very common history items count."""
@@ -55,13 +57,15 @@ class GraphFilter(RankerSettings):
     """How much more a user's newer rows count; 0 counts all alike."""
 
     def fit(self, data: Interactions, context: Context) -> "GraphScorer":
-        say = data.user_sizes.astype(np.float32) ** -self.activity
-        links = self._first_order(data, say)
-        entries = strengths(data)
-        size = padded_item_sizes(data, entries)
-        entries *= np.sqrt((say * _share_within_reach(data))[data.user] / size[data.item])
-        values, tastes = leading_eigenpairs(data.matrix(entries), self._factors(data), context.seed)
-        del entries
+        crowd = context.crowd(data)
+        size = padded_item_sizes(crowd)
+        links = self._first_order(crowd, size)
+        values, tastes = leading_eigenpairs(
+            crowd.groups.map(partial(self._normalised, size)),
+            data.n_items,
+            self._factors(crowd),
+            context.seed,
+        )
 
         last = values[-1:]
         excess = values * (values - last) / (values + self.regularization * last)
@@ -84,13 +88,21 @@ class GraphFilter(RankerSettings):
         vectors = 12 * (self._factors(data) + 16) * data.n_items + 256 * data.n_users
         return link_bytes(data, self.neighbours) + vectors
 
-    def _first_order(self, data: Interactions, say: Floats) -> sparse.csr_array:
-        leaving, arriving = damped_by_item_size(data, self.alpha, self.beta)
-        arriving *= say[data.user]
-        any_distance, keep = np.ones(2 * _REACH + 1, np.float32), allowances(data, self.neighbours)
-        return links_through_users(data, leaving, arriving, any_distance, keep)
+    def _first_order(self, crowd: Crowd, size: Floats) -> sparse.csr_array:
+        def weigh(rows: Interactions) -> tuple[Floats, Floats]:
+            return damped_by_size(rows, size, self.alpha, self.beta, self.activity)
 
-    def _factors(self, data: Interactions) -> int:
+        any_distance = np.ones(2 * _REACH + 1, np.float32)
+        return links_through_users(crowd, weigh, any_distance, self.neighbours)
+
+    def _normalised(self, size: Floats, rows: Interactions) -> sparse.csr_array:
+        """R in the equation."""
+        say = rows.user_sizes.astype(np.float32) ** -self.activity * _share_within_reach(rows)
+        entries = strengths(rows)
+        entries *= np.sqrt(say[rows.user] / size[rows.item])
+        return rows.matrix(entries)
+
+    def _factors(self, data: Interactions | Crowd) -> int:
         # Two rows taken at random have the same item once in `variety` times.
         variety = len(data) ** 2 / np.square(data.item_sizes, dtype=np.float64).sum()
         most = np.clip(_MOST_NUMBERS // data.n_items, _FEWEST_FACTORS, _MOST_FACTORS)

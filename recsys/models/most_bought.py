@@ -20,6 +20,7 @@ class MostBought(ModelSettings):
 
     name = "most-bought"
     scales_with_rows = True
+    adds_up = True
 
     @property
     def knows_repeats(self) -> bool:

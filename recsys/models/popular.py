@@ -21,15 +21,19 @@ class Popular(ModelSettings):
 
     name = "popular"
     scales_with_rows = True
+    adds_up = True
 
     def fit(self, data: Interactions, context: Context) -> "PopularScorer":
-        return PopularScorer(popularity(data))
+        return PopularScorer(popularity_of(*context.crowd(data).sum(fans_and_sizes)))
 
 
 def popularity(data: Interactions) -> Floats:
-    data = data.select(by_people(data))
+    return popularity_of(*fans_and_sizes(data.select(by_people(data))))
+
+
+def fans_and_sizes(data: Interactions) -> tuple[Longs, Longs]:
     fans = np.ones(data.n_users, np.int32) @ data.matrix(data.liked.astype(np.int32))
-    return popularity_of(fans, data.item_sizes)
+    return fans, data.item_sizes
 
 
 def popularity_of(fans: Longs, sizes: Longs) -> Floats:

@@ -8,10 +8,11 @@ A user's score for j adds up the links from their items, so a new user needs no 
 import numpy as np
 from pydantic import Field
 
+from recsys.core.arrays import Floats
 from recsys.data.interactions import Interactions
 from recsys.models.base import Context, Range, RankerSettings, SearchSpace
-from recsys.models.common.links import LinkScorer, allowances, link_bytes, links_through_users
-from recsys.models.common.weights import damped_by_item_size
+from recsys.models.common.links import LinkScorer, link_bytes, links_through_users
+from recsys.models.common.weights import damped_by_size, padded_item_sizes
 
 _REACH = 500
 
@@ -21,6 +22,7 @@ class RP3Beta(RankerSettings):
 
     name = "rp3beta"
     scales_with_rows = True
+    adds_up = True
 
     alpha: float = Field(0.5, ge=0, le=2)
     """The higher, the less that very active users and very common history items count."""
@@ -32,11 +34,14 @@ class RP3Beta(RankerSettings):
     """How much more a user's newer rows count; 0 counts all alike."""
 
     def fit(self, data: Interactions, context: Context) -> LinkScorer:
-        leaving, arriving = damped_by_item_size(data, self.alpha, self.beta)
-        arriving *= data.user_sizes[data.user].astype(np.float32) ** -self.alpha
+        crowd = context.crowd(data)
+        size = padded_item_sizes(crowd)
+
+        def weigh(rows: Interactions) -> tuple[Floats, Floats]:
+            return damped_by_size(rows, size, self.alpha, self.beta, activity=self.alpha)
+
         any_distance = np.ones(2 * _REACH + 1, np.float32)
-        keep = allowances(data, self.neighbours)
-        links = links_through_users(data, leaving, arriving, any_distance, keep)
+        links = links_through_users(crowd, weigh, any_distance, self.neighbours)
         return LinkScorer(links, self.recency)
 
     def search_space(self, data: Interactions) -> SearchSpace:

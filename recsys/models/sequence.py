@@ -6,13 +6,15 @@ A user's score for j adds up the links from their items, the newest most, so a n
 training. Rows of one moment are no steps apart; without times it counts plain co-occurrence.
 """
 
+from functools import partial
+
 import numpy as np
 from pydantic import Field
 
 from recsys.data.interactions import Interactions
 from recsys.models.base import Context, Range, RankerSettings, SearchSpace
-from recsys.models.common.links import LinkScorer, allowances, link_bytes, links_through_users
-from recsys.models.common.weights import damped_by_item_size
+from recsys.models.common.links import LinkScorer, link_bytes, links_through_users
+from recsys.models.common.weights import damped_by_size, padded_item_sizes
 
 _UNTIMED_REACH = 200
 
@@ -22,6 +24,7 @@ class Sequence(RankerSettings):
 
     name = "sequence"
     scales_with_rows = True
+    adds_up = True
 
     window: int = Field(60, ge=1, le=1000)
     """How many steps apart two of a user's rows may be and still be linked."""
@@ -39,13 +42,14 @@ class Sequence(RankerSettings):
     """How much more a user's newer rows count; 0 counts all alike."""
 
     def fit(self, data: Interactions, context: Context) -> LinkScorer:
-        reach = self.window if data.has_times else _UNTIMED_REACH
+        crowd = context.crowd(data)
+        reach = self.window if crowd.has_times else _UNTIMED_REACH
         steps = np.arange(-reach, reach + 1)
         closeness = np.maximum(np.abs(steps), 1.0) ** -self.fading
         closeness *= np.interp(steps, [-1, 1], [self.backward, 1])
-        leaving, arriving = damped_by_item_size(data, self.alpha, self.beta)
-        keep = allowances(data, self.neighbours)
-        links = links_through_users(data, leaving, arriving, closeness.astype(np.float32), keep)
+        size = padded_item_sizes(crowd)
+        weigh = partial(damped_by_size, size=size, alpha=self.alpha, beta=self.beta)
+        links = links_through_users(crowd, weigh, closeness.astype(np.float32), self.neighbours)
         return LinkScorer(links, self.recency)
 
     def search_space(self, data: Interactions) -> SearchSpace:

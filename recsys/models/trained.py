@@ -16,6 +16,7 @@ from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats, Longs
 from recsys.core.resources import memory_bytes
 from recsys.core.storage import Stored
 from recsys.data.bots import by_people
+from recsys.data.crowd import Crowd
 from recsys.data.history import History
 from recsys.data.interactions import Interactions, positions
 from recsys.data.scale import RatingScale
@@ -125,14 +126,17 @@ def train(
     context = context or Context()
     # A bot's rows are learned from only where there are no others.
     people = by_people(data)
-    usable = settings.shown(data.select(people)) or settings.shown(data)
+    crowd = context.crowd(data) if settings.adds_up else Crowd(data)
+    usable = crowd.sampled(data.select(people)).changed(settings.shown)
+    usable = usable or crowd.changed(settings.shown)
     if not len(usable):
         needs_ratings = len(data) and settings.predicts_ratings
         needs = "ratings, and the data has none" if needs_ratings else "at least one row"
         raise ModelError(f"{settings.name} needs {needs}.")
-    users = np.flatnonzero(usable.user_sizes).astype(np.int32)
+    users = np.flatnonzero(usable.sample.user_sizes).astype(np.int32)
     items = np.flatnonzero(usable.item_sizes + settings.uses_attributes).astype(np.int32)
-    own = usable.restricted(users, items)
+    crowd = usable.restricted(items)
+    own = crowd.sample
     _check_memory(settings, own)
 
     curve: list[Epoch] = list(start.curve) if start else []
@@ -144,7 +148,7 @@ def train(
 
     codes = positions(users, data.n_users), positions(items, data.n_items), len(users), len(items)
     fitted = {name: model.recoded(*codes) for name, model in context.fitted.items()}
-    own_context = Context(seed=context.seed, report=report, fitted=fitted)
+    own_context = Context(seed=context.seed, report=report, fitted=fitted, whole=crowd)
     if context.validation is not None:
         held = settings.shown(context.validation).restricted(users, items)
         own_context = replace(own_context, validation=held if len(held) else None)

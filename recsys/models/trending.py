@@ -29,13 +29,14 @@ class Trending(ModelSettings):
 
     name = "trending"
     scales_with_rows = True
+    adds_up = True
 
     half_life: float | None = Field(None, ge=0.0001, le=100)
     """A row counts half once this share of all rows has come after it. By default, the one that
     best foretold the data's own later rows."""
 
     def fit(self, data: Interactions, context: Context) -> "TrendingScorer":
-        timeline = Timeline.of(data)
+        timeline = Timeline.of(context.crowd(data))
         return TrendingScorer(timeline, self.half_life or _best_half_life(timeline))
 
     def search_space(self, data: Interactions) -> SearchSpace:

@@ -129,7 +129,7 @@ BOUGHT_TOGETHER = PublishedTable(
     owner="item",
     make=lambda server, top, _: server.bought_together(top),
     listed="other_item",
-    applies=lambda server: server.dataset.activity.shared_orders > 0,
+    applies=lambda server: server.activity.shared_orders > 0,
 )
 VARIANTS = PublishedTable(
     "variants",

@@ -56,6 +56,14 @@ def read_together(
             tables[error.role] = None
 
 
+def told_of_bots(count: int) -> list[str]:
+    line = (
+        f"Taken for bots, with far more events than the others: {counted(count, 'user')}. "
+        "They get lists, but no model learns from them."
+    )
+    return [line] if count else []
+
+
 def join_checked(
     ratings: Interactions,
     catalogue: Attributes | None,
@@ -66,12 +74,7 @@ def join_checked(
 
     `from_rows` has the parents and titles that the ratings themselves gave.
     """
-    lines = []
-    if n_bots := int(bots(ratings).sum()):
-        lines.append(
-            f"Taken for bots, with far more events than the others: {counted(n_bots, 'user')}. "
-            "They get lists, but no model learns from them."
-        )
+    lines = told_of_bots(int(bots(ratings).sum()))
     if catalogue is not None:
         rated = ratings.items.subset(np.flatnonzero(ratings.item_sizes).astype(np.int32))
         share = matched_share(catalogue, rated, "items")

@@ -32,14 +32,25 @@ _LEFT_OUT = {
 _KEPT = {"untimed": ("bad time", "below 0 left out; such rows are kept with no time")}
 
 
-@dataclass
-class Part:
-    """What one file gave. `counts` and `items` are those of its batches."""
+@dataclass(kw_only=True)
+class Found:
+    """What some batches told besides their rows."""
 
-    plan: RowPlan
     counts: Counter[str] = field(default_factory=Counter)
     items: list[pa.Table] = field(default_factory=list)
     ratings: Tally = field(default_factory=Tally.empty)
+
+    def add(self, other: "Found") -> None:
+        self.counts += other.counts
+        self.items += other.items
+        self.ratings += other.ratings
+
+
+@dataclass
+class Part(Found):
+    """What one file gave."""
+
+    plan: RowPlan
 
 
 def settle_scale(

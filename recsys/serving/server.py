@@ -24,7 +24,7 @@ from recsys.data.history import History
 from recsys.data.log import PURCHASE
 from recsys.data.rows import NO_TIME
 from recsys.errors import ModelError, SettingsError
-from recsys.models.companions import Companions, telling_orders
+from recsys.models.companions import Companions, Orders
 from recsys.models.popular import popularity
 from recsys.scoring.scores import Lists
 from recsys.scoring.shared import SharedScores
@@ -150,7 +150,7 @@ class ListServer:
 
     def bought_together(self, top: int) -> Iterator[pa.Table]:
         """In batches. They are counted afresh from the orders, so a refresh renews them."""
-        companions = Companions.fit(telling_orders(self.dataset.ratings))
+        companions = Companions.fit(Orders.of(self.dataset.ratings).lines)
         items = np.unique(companions.orders.indices).astype(np.int32)
 
         def table(batch: slice) -> pa.Table:

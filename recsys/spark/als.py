@@ -11,7 +11,7 @@ rows gets the biases that are known, or else the mean.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -21,13 +21,14 @@ from pydantic import Field
 
 from recsys.compute.least_squares import Entries
 from recsys.core.arrays import UNKNOWN, Codes, Floats, Longs
+from recsys.core.resources import limits
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.data.rows import Rows
 from recsys.data.scale import RatingScale
 from recsys.errors import ModelError
 from recsys.models.base import Context, ModelSettings, Range, Scorer, SearchSpace
-from recsys.models.baseline import Baseline, BaselineScorer
+from recsys.models.baseline import Baseline, BaselineScorer, mean_rating
 from recsys.models.common.factors import FactorScorer, Penalty
 from recsys.models.ials import ImplicitFactors, confidences
 from recsys.scoring.dense import DenseScores
@@ -35,11 +36,14 @@ from recsys.scoring.dense import DenseScores
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+    from recsys.spark.spread import Spread
+
 TARGETS = "user int, item int, rating float"
 
 _EXPLICIT_PENALTY, _IMPLICIT_PENALTY = 0.1, 0.3
 _ROWS_A_BLOCK, _MOST_BLOCKS = 2_500_000, 200
 _WORTH_TWO_BLOCKS = 200_000
+_ROWS_A_BATCH = 1 << 16
 
 
 class _UnlessImplicit:
@@ -53,6 +57,7 @@ class SparkAls(ModelSettings):
     """Spark's alternating least squares, on this machine or, with the Spark engine, a cluster."""
 
     name = "spark-als"
+    adds_up = True
     predicts_ratings = _UnlessImplicit()
 
     factors: int = Field(8, ge=1, le=512)
@@ -73,10 +78,14 @@ class SparkAls(ModelSettings):
     def fit(self, data: Interactions, context: Context) -> SparkAlsScorer:
         from recsys.spark.session import ClusterError, require_spark, session
         from recsys.spark.settings import SparkSettings
+        from recsys.spark.spread import Spread
 
         require_spark(self.name)
-        mean = 0.0 if self.implicit else float(data.rating.mean(dtype=np.float64))
+        crowd = context.crowd(data)
+        mean = 0.0 if self.implicit else mean_rating(crowd)
         problem = self.problem(data.scale, mean, lambda baseline: baseline.fit(data, context))
+        if isinstance(crowd.spread, Spread):
+            return problem.solve_spread(crowd.spread, data.n_items, context.seed)
         targets = problem.targets(data)
         try:
             with session(SparkSettings()) as spark:
@@ -134,6 +143,20 @@ class AlsProblem:
         if not np.isfinite(vectors).all():
             raise ModelError("spark-als diverged. Raise regularization.")
         return SparkAlsScorer(self._scorer(vectors))
+
+    def solve_spread(self, rows: Spread[Interactions], n_items: int, seed: int) -> SparkAlsScorer:
+        first_users, n_parts = rows.parts.first_users, len(rows.parts)
+
+        def targets(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            with limits(threads=1):
+                for part in (part for batch in batches for part in batch["id"].to_pylist()):
+                    own = self.targets(rows.value(part), first_users[part])
+                    yield from own.to_batches(_ROWS_A_BATCH)
+
+        size = rows.sum(lambda data: len(self.targets(data)))
+        with rows.parts.cluster.session() as spark:
+            frame = spark.range(n_parts, numPartitions=n_parts).mapInArrow(targets, TARGETS)
+            return self.solve(frame, size, n_items, seed)
 
     def _als(self, size: int, seed: int) -> Any:
         from pyspark.ml.recommendation import ALS

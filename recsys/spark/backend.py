@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -12,8 +12,8 @@ from recsys.data.dataset import RATINGS, Dataset
 from recsys.publishing.publish import Inspection
 from recsys.serving.reach import Reach
 from recsys.spark import dataset, inspection, serving
-from recsys.spark.cluster import Cluster, Job, Result
-from recsys.spark.parts import Parts, Totals
+from recsys.spark.cluster import Cluster, Job, Parcel, Result
+from recsys.spark.parts import Parts
 
 
 class OneMachine(Cluster):
@@ -30,6 +30,20 @@ class OneMachine(Cluster):
     ) -> Result:
         return reduce(combine, (function(job) for job in jobs))
 
+    def shuffle(
+        self,
+        send: Callable[[Job], Iterable[tuple[int, Parcel]]],
+        jobs: Sequence[Job],
+        receive: Callable[[int, Iterator[Parcel]], Result],
+        receivers: int,
+    ) -> list[Result]:
+        """All is sent anew for each receiver, so that nothing has to be held."""
+
+        def parcels_for(number: int) -> Iterator[Parcel]:
+            return (parcel for job in jobs for to, parcel in send(job) if to == number)
+
+        return [receive(number, parcels_for(number)) for number in range(receivers)]
+
 
 @dataclass(frozen=True)
 class PartsBackend:
@@ -43,7 +57,7 @@ class PartsBackend:
         return serving.write_tables(self.cluster, stored, top, folder)
 
     def recount(self, folder: Path) -> None:
-        Parts(self.cluster, folder / RATINGS).sum(Totals.of).write(folder / RATINGS)
+        Parts(self.cluster, folder / RATINGS).count()
 
     def inspect(self, folder: Path) -> Inspection:
         return inspection.inspect(self.cluster, folder)

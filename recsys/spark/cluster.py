@@ -5,6 +5,7 @@ A task may run twice, if its executor is lost, so it writes each file under a te
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 Parcel = TypeVar("Parcel")
+
+_FAN_IN = 4
 
 
 @dataclass(frozen=True)
@@ -67,22 +70,27 @@ class Cluster:
         with self.session() as spark:
             context = spark.sparkContext
             spread = context.parallelize(jobs, min(len(jobs), context.defaultParallelism))
-            return spread.map(_on_one_thread(function)).treeReduce(combine)
+            depth = max(math.ceil(math.log(spread.getNumPartitions(), _FAN_IN)), 2)
+            return spread.map(_on_one_thread(function)).treeReduce(combine, depth)
 
     def shuffle(
         self,
         send: Callable[[Job], Iterable[tuple[int, Parcel]]],
         jobs: Sequence[Job],
-        receive: Callable[[int, list[Parcel]], Result],
+        receive: Callable[[int, Iterator[Parcel]], Result],
         receivers: int,
     ) -> list[Result]:
         """Each job sends parcels to numbered receivers, which get theirs in any order."""
 
+        def scatter(job: Job) -> Iterator[tuple[int, Parcel]]:
+            with limits(threads=1):
+                yield from send(job)
+
         def gather(number: int, parcels: Iterable[tuple[int, Parcel]]) -> list[Result]:
-            return [_on_one_thread(receive)(number, [parcel for _, parcel in parcels])]
+            return [_on_one_thread(receive)(number, (parcel for _, parcel in parcels))]
 
         with self.session() as spark:
-            sent = spark.sparkContext.parallelize(jobs, len(jobs)).flatMap(send)
+            sent = spark.sparkContext.parallelize(jobs, len(jobs)).flatMap(scatter)
             return sent.partitionBy(receivers, int).mapPartitionsWithIndex(gather).collect()
 
 

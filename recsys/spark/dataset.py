@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys.core.arrays import Bools
 from recsys.data import files
@@ -15,7 +16,7 @@ from recsys.data.profile import Profile
 from recsys.data.rows import NO_TIME
 from recsys.data.vocabulary import Vocabulary
 from recsys.publishing.sketch import SKETCH, Sketch
-from recsys.reading.joining import join_checked
+from recsys.reading.joining import join_checked, told_of_bots
 from recsys.spark.parts import Parts, Totals
 from recsys.spark.reading import finish_parts
 
@@ -31,22 +32,7 @@ def join(
     items = files.read_items(parts.folder)
     rated = _one_row_each(parts.folder, items, np.ones(len(items), bool))
     joined, lines = join_checked(rated, catalogue, None, variants)
-    joined = joined.with_liked_from(liked)
-    wider, scale = joined.ratings.items, joined.ratings.scale
-
-    layout = files.log_layout(parts.folder)
-
-    def rewrite(part: int) -> Totals:
-        data = parts.read(part)
-        data = data if layout is None else data.logged_like(*layout)
-        data = replace(data.widened(data.users, wider), scale=scale)
-        files.write_part(data, output / RATINGS, part)
-        return Totals.of(data)
-
-    totals = parts.cluster.reduce(rewrite, range(len(parts)))
-    finish_parts(wider, output / RATINGS)
-    totals.write(output / RATINGS)
-    files.write_attributes(joined.catalogue, output / CATALOGUE)
+    totals = write_like(joined.with_liked_from(liked), parts, output)
     sketch = parts.cluster.reduce(lambda n: Sketch.of(Dataset.read(output, n)), range(len(parts)))
     sketch.write(output / SKETCH)
     counts = {
@@ -55,7 +41,45 @@ def join(
         "activity": totals.activity,
     }
     profile = Profile.of(outline(output))
-    return profile.model_copy(update=counts | {"has_ratings": bool(totals.rated.any())}), lines
+    profile = profile.model_copy(update=counts | {"has_ratings": bool(totals.rated.any())})
+    return profile, told_of_bots(totals.bots) + lines
+
+
+def write_like(model: Dataset, parts: Parts, output: Path) -> Totals:
+    """Write a data set of these parts' rows, with the items, scale and catalogue of `model`."""
+    wider, scale = model.ratings.items, model.ratings.scale
+    layout = files.log_layout(parts.folder)
+
+    def rewrite(part: int) -> None:
+        data = parts.read(part)
+        data = data if layout is None else data.logged_like(*layout)
+        data = replace(data.widened(data.users, wider), scale=scale)
+        files.write_part(data, output / RATINGS, part)
+
+    parts.map(rewrite)
+    finish_parts(wider, output / RATINGS)
+    files.write_attributes(model.catalogue, output / CATALOGUE)
+    return Parts(parts.cluster, output / RATINGS).count()
+
+
+def with_users(dataset: Dataset, parts: Parts, named: pa.ChunkedArray) -> Dataset:
+    """An outline that knows, with no rows, the users who have these ids in any case."""
+    wanted = pc.utf8_lower(named).unique()
+
+    def matching(part: int) -> list[pa.Array]:
+        ids = parts.user_ids(part)
+        lowered = pc.utf8_lower(ids)
+        # One id with a capital tells that not all are in lower case.
+        capitalised = ids.filter(pc.not_equal(ids, lowered))
+        return [
+            ids.filter(pc.is_in(lowered, wanted)),
+            pa.array(capitalised[:1].to_pylist(), ids.type),
+        ]
+
+    found = pa.concat_arrays(parts.cluster.reduce(matching, range(len(parts))))
+    data = dataset.ratings
+    users = data.users.union(Vocabulary.encode(found)[0])
+    return replace(dataset, ratings=data.widened(users, data.items))
 
 
 def outline(folder: Path) -> Dataset:

@@ -1,112 +1,125 @@
-"""Judging and tuning on ratings in parts. Each part is an `Experiment` on its own users."""
+"""Tuning and judging on ratings in parts.
+
+The driver's sample of users is an `Experiment`, on which models are tuned and trained. So is each
+part, on which they are judged.
+"""
 
 from __future__ import annotations
 
-import operator
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, partial
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from recsys.data.attributes import Attributes
-from recsys.data.dataset import Dataset
+from recsys.data import files
+from recsys.data.dataset import CATALOGUE, Dataset
 from recsys.data.split import Method, Split
-from recsys.errors import ModelError
-from recsys.evaluation import evaluate
+from recsys.data.split import Parts as Assignment
+from recsys.evaluation import evaluate, tuning
 from recsys.evaluation.experiment import Experiment, Exposure
-from recsys.evaluation.measure import Measure
 from recsys.evaluation.plan import Search
 from recsys.evaluation.served import Rivals, ServedUsers, measure_served
-from recsys.evaluation.trials import Trial
-from recsys.evaluation.tuning import Tuned
+from recsys.evaluation.tuning import Earlier, Tuned
 from recsys.models.base import ModelSettings
 from recsys.models.trained import Trained
 from recsys.serving.rules import Rules
 from recsys.spark.parts import Parts
-from recsys.spark.training import for_part, train
+from recsys.spark.sample import Sample, for_users
+from recsys.spark.training import needs_cluster
 
 Result = TypeVar("Result")
+Recode = Callable[[Trained], Trained]
+"""Puts a model in one part's user codes."""
 
 
 @dataclass(frozen=True)
 class SpreadExperiment:
     training: Parts
-    """With the core and the split."""
+    """Of people, with the core and the split."""
     method: Method
     max_users: int
     seed: int
     allow_repeats: bool
 
-    def tune_and_train(self, given: ModelSettings, search: Search) -> Tuned:
-        """Try each combination in the grid, and keep the fit that validation likes best."""
-        combinations = search.combinations()
-        if len(combinations) == 1:
-            return Tuned(train(given.replace(**combinations[0]), self.training, self.seed), [])
-        trials: list[Trial] = []
-        best: tuple[float, Trained] | None = None
-        for changes in combinations:
-            started, trial = time.perf_counter(), Trial(changes=changes, state="finished")
-            try:
-                model = train(given.replace(**changes), self.training, self.seed)
-                trial.loss = self._loss(model)
-                if best is None or (trial.loss or 0) < best[0]:
-                    best = trial.loss or 0, model
-            except ModelError as error:
-                trial.state, trial.error = "failed", str(error)
-            trial.seconds = time.perf_counter() - started
-            trials.append(trial)
-        if best is None:
-            raise ModelError(str(trials[0].error))
-        return Tuned(best[1], trials)
+    def tune_and_train(
+        self, given: ModelSettings, search: Search, memory: Path | None, earlier: Earlier
+    ) -> Tuned:
+        """Trials are judged on the sample. What is kept has learned from everyone."""
+        sample, experiment = self._sample, self.on_the_sample
+        if needs_cluster(given, sample):
+            experiment = self._with_everyone
+        own = Earlier(
+            {name: sample.taken_in(model) for name, model in earlier.fitted.items()},
+            earlier.start and sample.taken_in(earlier.start),
+        )
+        tuned = tuning.tune_and_train(given, experiment, search, memory, own)
+        return replace(tuned, model=sample.given_back(tuned.model))
+
+    @cached_property
+    def on_the_sample(self) -> Experiment:
+        dataset = Dataset(self._sample.data, files.read_attributes(self._data / CATALOGUE))
+        return self._of(dataset, self._sample.sides, self.max_users, self._exposure())
 
     def evaluate(self, model: Trained, k: int) -> evaluate.Evaluation:
-        def both(own: Trained, part: Experiment) -> list[evaluate.UserMetrics]:
-            return [evaluate.evaluate_users(own, held, k) for held in (part.validation, part.test)]
+        def both(part: Experiment, own: Recode) -> list[evaluate.UserMetrics]:
+            sides, ours = (part.validation, part.test), own(model)
+            return [evaluate.evaluate_users(ours, held, k) for held in sides]
 
-        sides = zip(*self._on_parts(model, both), strict=True)
+        sides = zip(*self._on_parts(both), strict=True)
         return evaluate.Evaluation(
             model.name, *(evaluate.pooled(one, self._exposure()) for one in sides)
         )
 
     def measure_served(self, rivals: Rivals, rules: Rules, k: int) -> ServedUsers:
-        others = rivals.yardstick, rivals.rating_model
+        def measure(part: Experiment, own: Recode) -> ServedUsers:
+            rater = rivals.rating_model and own(rivals.rating_model)
+            ours = Rivals(own(rivals.ranker), own(rivals.yardstick), rater)
+            return measure_served(ours, part, rules, k)
 
-        def measure(own: Trained, part: Experiment) -> ServedUsers:
-            yardstick, rater = (one and for_part(one, part.dataset.ratings) for one in others)
-            return measure_served(Rivals(own, yardstick or own, rater), part, rules, k)
+        return self._on_parts(measure, summed=True)[0]
 
-        return reduce(operator.add, self._on_parts(rivals.ranker, measure))
+    @property
+    def _data(self) -> Path:
+        return self.training.folder.parent
 
-    def _loss(self, model: Trained) -> float | None:
-        measures = self._on_parts(model, lambda own, part: evaluate.aim(own, part.learning.holdout))
-        return evaluate.loss_of(model, Measure.joined(measures))
+    @cached_property
+    def _sample(self) -> Sample:
+        return Sample.drawn(self.training)
+
+    @cached_property
+    def _with_everyone(self) -> Experiment:
+        return replace(self.on_the_sample, crowd=self._sample.crowd(self.training))
 
     def _exposure(self) -> Exposure:
         totals = self.training.totals
         return Exposure(totals.users, totals.sizes, totals.popularity)
 
     def _on_parts(
-        self, model: Trained, function: Callable[[Trained, Experiment], Result]
+        self, function: Callable[[Experiment, Recode], Result], summed: bool = False
     ) -> list[Result]:
         first_users, exposure = self.training.first_users, self._exposure()
-        # Each part has its share of the sample of users.
+        # Each part has its share of the judged users.
         quotas = np.diff(first_users * min(self.max_users, first_users[-1]) // first_users[-1])
         light = replace(self, training=self.training.light())
 
         def run(part: int) -> Result:
-            experiment = light._part(part, int(quotas[part]), exposure)
-            return function(for_part(model, experiment.dataset.ratings), experiment)
+            dataset, sides = Dataset.read(light._data, part), light.training.assignment(part)
+            own = partial(for_users, codes=np.arange(*first_users[part : part + 2]))
+            return function(light._of(dataset, sides, int(quotas[part]), exposure), own)
 
+        if summed:
+            return [self.training.cluster.reduce(run, range(len(self.training)))]
         return self.training.map(run)
 
-    def _part(self, part: int, max_users: int, exposure: Exposure) -> Experiment:
-        data, core = self.training.unselected(part), self.training.core
+    def _of(
+        self, dataset: Dataset, sides: Assignment, max_users: int, exposure: Exposure
+    ) -> Experiment:
+        data, core = dataset.ratings, self.training.core
         assert core
-        dataset = Dataset(data, Attributes.from_columns(id=data.items.ids))
-        split = Split(data, self.method, self.training.assignment(part))
+        split = Split(data, self.method, sides)
         return Experiment(
             dataset, core.within(data), split, max_users, self.seed, self.allow_repeats, exposure
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from recsys.data import files
 from recsys.data.interactions import Interactions
 from recsys.data.rows import DAY, NO_TIME
 from recsys.data.split import TRAIN, Method, SplitSettings, assign_parts, method_for
+from recsys.data.split import Parts as Assignment
 from recsys.data.tally import Tally
 from recsys.spark.parts import ItemCore, Parts
 
@@ -42,7 +44,7 @@ def split(
     parts: Parts, core: ItemCore, how: SplitSettings, dropped_users: bool, seed: int, output: Path
 ) -> tuple[Method, Longs]:
     """Write each event's side to `output`, in parts. Returns the method, and each side's size."""
-    judged = parts if dropped_users else replace(parts, core=core)
+    judged = replace(parts.of_people(), core=None if dropped_users else core)
 
     def held_out(method: Method) -> int:
         sides = partial(assign_parts, method=method, sizes=how.sizes, seed=seed)
@@ -52,22 +54,31 @@ def split(
     moments = None
     if method == "cutoff":
         moments = how.cutoffs(partial(_quantiles, judged), partial(_share_until, judged))
-    read = parts.light().read
+    light = judged.light()
 
-    def write(part: int) -> Longs:
-        data = read(part)
-        rows = np.ones(len(data), bool) if dropped_users else core.within(data).holds(data)
-        sides = np.full(len(data.unmerged), TRAIN, np.int8)
-        sides[data.per_event(rows)] = assign_parts(
+    def sides(part: int) -> Assignment:
+        data = light.unselected(part)
+        rows, found = light.holds(data), np.full(len(data.unmerged), TRAIN, np.int8)
+        found[data.per_event(rows)] = assign_parts(
             data.select(rows), method, how.sizes, seed, moments
         )
+        return found
+
+    return method, write_sides(parts, sides, output)
+
+
+def write_sides(parts: Parts, sides: Callable[[int], Assignment], output: Path) -> Longs:
+    """`sides` is given each part's number. Returns each side's size."""
+
+    def write(part: int) -> Longs:
+        found = sides(part)
         with replacing(files.part_path(output, part), durable=False) as unfinished:
-            pq.write_table(pa.table({"part": sides}), unfinished)
-        return np.bincount(sides, minlength=3)
+            pq.write_table(pa.table({"part": found}), unfinished)
+        return np.bincount(found, minlength=3)
 
     sizes = parts.cluster.reduce(write, range(len(parts)))
     remove_unfinished(output)
-    return method, sizes
+    return sizes
 
 
 def _sizes_and_users(data: Interactions) -> Longs:

@@ -25,6 +25,7 @@ from recsys.serving.rules import Rules
 from recsys.spark.cluster import Cluster
 from recsys.spark.dataset import outline
 from recsys.spark.parts import Parts
+from recsys.spark.sample import only
 from recsys.spark.serving import StoredServer
 
 # The report shows the most and least active users, and compares some others' lists with before.
@@ -86,7 +87,7 @@ def _extremes(data: Interactions) -> Interactions:
 
 
 def _only(data: Interactions, users: np.ndarray) -> Interactions:
-    return data.restricted(users.astype(np.int32), np.arange(data.n_items, dtype=np.int32))
+    return only(data, np.isin(np.arange(data.n_users), users))
 
 
 def _together(groups: list[Interactions]) -> Interactions:

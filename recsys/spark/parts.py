@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -10,12 +11,14 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from recsys.core import storage
 from recsys.core.arrays import Bools, Floats, Longs
 from recsys.core.storage import Stored
 from recsys.data import files
 from recsys.data.activity import Activity
+from recsys.data.bots import bots, by_people, events_by_user, most_by_a_person, tally_of
 from recsys.data.downsize import Core
 from recsys.data.interactions import Interactions
 from recsys.data.split import TRAIN
@@ -39,20 +42,27 @@ class Totals(Stored):
     """Each item's rows."""
     rated: Longs
     fans: Longs
+    """Of people alone."""
     rating_sum: float
     end: int
     activity: Activity = field(default_factory=Activity)
+    most_events: float = math.inf
+    """A user with more is a bot."""
+    bots: int = 0
+    by_bots: Longs | int = 0
+    """Each item's rows that are theirs."""
 
     @classmethod
-    def of(cls, data: Interactions) -> Totals:
-        rated, fans = (
+    def of(cls, data: Interactions, most_events: float = math.inf) -> Totals:
+        is_bot = bots(data, most_events)
+        theirs = is_bot[data.user]
+        rated, fans, by_bots = (
             np.bincount(data.item[rows], minlength=data.n_items)
-            for rows in (data.rated, data.liked)
+            for rows in (data.rated, data.liked & ~theirs, theirs)
         )
         total = float(np.nansum(data.rating, dtype=np.float64))
-        return cls(
-            data.counts()["users"], data.item_sizes, rated, fans, total, data.end, Activity.of(data)
-        )
+        sums = data.counts()["users"], data.item_sizes, rated, fans, total
+        return cls(*sums, data.end, Activity.of(data), most_events, int(is_bot.sum()), by_bots)
 
     @classmethod
     def read(cls, ratings: Path) -> Totals:
@@ -63,11 +73,11 @@ class Totals(Stored):
 
     def __add__(self, other: Totals) -> Totals:
         sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
-        return replace(Totals(**sums), end=max(self.end, other.end))
+        return replace(Totals(**sums), end=max(self.end, other.end), most_events=self.most_events)
 
     @property
     def popularity(self) -> Floats:
-        return popularity_of(self.fans, self.sizes)
+        return popularity_of(self.fans, self.sizes - self.by_bots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,23 +116,35 @@ class Parts:
     folder: Path
     core: ItemCore | None = None
     split: Path | None = None
+    most_events: float | None = None
+    """Where bots are left out."""
 
     def __len__(self) -> int:
         return len(files.parts_of(self.folder / files.USERS))
 
     def read(self, part: int) -> Interactions:
         data = self.unselected(part)
-        keep = self.core.within(data).holds(data) if self.core else np.ones(len(data), bool)
+        keep = self.holds(data)
         if self.split:
             return data.select_events(data.per_event(keep) & (self.assignment(part) == TRAIN))
         return data.select(keep)
 
+    def holds(self, data: Interactions) -> Bools:
+        """For each of a part's rows, whether it is among ours, the split apart."""
+        keep = self.core.within(data).holds(data) if self.core else np.ones(len(data), bool)
+        return keep & by_people(data, self.most_events) if self.most_events else keep
+
     def unselected(self, part: int) -> Interactions:
         return files.read_interactions(self.folder, part)
 
+    def user_ids(self, part: int) -> pa.Array:
+        table = files.read_table(files.parts_of(self.folder / files.USERS)[part])
+        return table["id"].combine_chunks()
+
     def assignment(self, part: int) -> Assignment:
         assert self.split
-        return files.read_table(files.part_path(self.split, part))["part"].to_numpy()
+        path = files.part_path(self.split, part) if self.split.is_dir() else self.split
+        return files.read_table(path)["part"].to_numpy()
 
     def map(self, function: Callable[[int], Result]) -> list[Result]:
         """`function` is given each part's number."""
@@ -136,13 +158,25 @@ class Parts:
         read = self.light().read
         return self.cluster.reduce(lambda part: function(read(part)), range(len(self)), combine)
 
+    def count(self) -> Totals:
+        """Find who is a bot, and write the totals beside the ratings."""
+        most = most_by_a_person(self.sum(lambda data: tally_of(events_by_user(data))))
+        totals = self.sum(lambda data: Totals.of(data, most))
+        totals.write(self.folder)
+        return totals
+
+    def of_people(self) -> Parts:
+        whole = Totals.read(self.folder)
+        return replace(self, most_events=whole.most_events if whole.bots else None)
+
     def light(self) -> Parts:
         """Without what it has remembered, which tasks need not carry."""
         return replace(self)
 
     @cached_property
     def totals(self) -> Totals:
-        return self.sum(Totals.of) if self.core or self.split else Totals.read(self.folder)
+        is_narrowed = self.core or self.split or self.most_events
+        return self.sum(Totals.of) if is_narrowed else Totals.read(self.folder)
 
     @cached_property
     def first_users(self) -> Longs:

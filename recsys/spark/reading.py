@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +36,7 @@ from recsys.reading.rejects import Rejects
 from recsys.reading.settings import InputSettings
 from recsys.reading.summary import ReadSummary
 from recsys.spark.cluster import Cluster
+from recsys.spark.parts import Parts
 from recsys.spark.pieces import pieces_of, require_readable
 from recsys.spark.staging import Staged, read_block, stage, write_table
 
@@ -115,9 +116,7 @@ def _read(
     for source, pieces in enumerate(_parse(cluster, plans, scratch, settings.max_rejected)):
         part, line = parts[source], plans[source].table.first_line
         for piece in pieces:
-            part.counts += piece.counts
-            part.items += piece.items
-            part.ratings += piece.ratings
+            part.add(piece)
             rejected.add(part.plan.table, feather.read_table(piece.rejects), line)
             for path in piece.blocks:
                 blocks.append(_Block(len(blocks), path, source, line))
@@ -144,7 +143,8 @@ def _read(
     )
     finish_parts(items, folder)
     shutil.rmtree(scratch)
-    notes += users_apart_by_case(parts, lambda: _users_in(folder))
+    written_parts = Parts(cluster, folder)
+    notes += users_apart_by_case(parts, lambda: map(written_parts.user_ids, range(len(sizes))))
     return summarise(parts, rejected, notes, n_rows - sum(sizes)), items_in(parts)
 
 
@@ -153,11 +153,6 @@ def finish_parts(items: Vocabulary, folder: Path) -> None:
     files.write_items(items, folder)
     for table in (files.ROWS, files.USERS):
         remove_unfinished(folder / table)
-
-
-def _users_in(folder: Path) -> Iterator[pa.Array]:
-    for part in files.parts_of(folder / files.USERS):
-        yield files.read_table(part)["id"].combine_chunks()
 
 
 def _parse(
@@ -224,7 +219,7 @@ def _parcels(
 
 
 def _merge(
-    parcels: list[_Parcel],
+    parcels: Iterable[_Parcel],
     items: Vocabulary,
     scale: RatingScale | None,
     folder: Path,

@@ -10,21 +10,22 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.core import storage
-from recsys.core.arrays import Codes
+from recsys.core.arrays import UNKNOWN, Codes, Longs
 from recsys.core.atomic import remove_unfinished, replacing
 from recsys.data.dataset import RATINGS, Dataset
-from recsys.data.files import part_path
+from recsys.data.files import part_path, users_by_part
 from recsys.models.trained import Trained
-from recsys.publishing.tables import tables_for
+from recsys.publishing.tables import BOUGHT_TOGETHER, tables_for
 from recsys.serving.reach import Reach, ReachCounter
 from recsys.serving.roles import Models
 from recsys.serving.rules import Rules
 from recsys.serving.server import RULES, ListServer
 from recsys.serving.tables import write_parquet
 from recsys.spark.cluster import Cluster
+from recsys.spark.companions import bought_together
 from recsys.spark.dataset import outline
 from recsys.spark.parts import Parts, Totals
-from recsys.spark.training import for_part
+from recsys.spark.sample import for_users
 
 _ROWS_FOR_AN_ITEM = 50  # a task on items takes one for every so many rows of a task on users
 
@@ -36,22 +37,31 @@ class StoredServer:
     data: Path
     models: dict[str, Path]
     rules: Path
+    first_users: Longs
 
     @classmethod
     def of_release(cls, folder: Path) -> StoredServer:
         models = {role: folder / Models.file_of(role) for role in Models.ROLES}
         saved = {role: path for role, path in models.items() if path.exists()}
-        return cls(folder, saved, folder / RULES)
+        return cls.of_files(folder, saved, folder / RULES)
+
+    @classmethod
+    def of_files(cls, data: Path, models: dict[str, Path], rules: Path) -> StoredServer:
+        return cls(data, models, rules, np.cumsum([0, *users_by_part(data / RATINGS)]))
 
     def of_part(self, part: int) -> ListServer:
-        return self.of(Dataset.read(self.data, part))
+        dataset, first = Dataset.read(self.data, part), self.first_users[part]
+        return self.of(dataset, np.arange(first, first + dataset.ratings.n_users))
 
     def of_items(self) -> ListServer:
         return self.of(outline(self.data))
 
-    def of(self, dataset: Dataset) -> ListServer:
+    def of(self, dataset: Dataset, codes: Longs | None = None) -> ListServer:
+        """Without its users' codes in the whole data, they are all folded in."""
+        if codes is None:
+            codes = np.full(dataset.ratings.n_users, UNKNOWN)
         loaded = {
-            path: for_part(storage.load(path, Trained), dataset.ratings)
+            path: for_users(storage.load(path, Trained), codes)
             for path in set(self.models.values())
         }
         models = Models(**{role: loaded[path] for role, path in self.models.items()})
@@ -61,7 +71,10 @@ class StoredServer:
 
 def write_tables(cluster: Cluster, stored: StoredServer, top: int, output: Path) -> Reach:
     server = stored.of_items()
-    tables = tables_for(server)
+    parts, tables = Parts(cluster, stored.data / RATINGS), tables_for(server)
+    if BOUGHT_TOGETHER in tables:
+        tables.remove(BOUGHT_TOGETHER)
+        write_parquet(bought_together(parts, server, top), output / BOUGHT_TOGETHER.file)
 
     def of_users(part: int) -> ReachCounter:
         server = stored.of_part(part)
@@ -78,7 +91,7 @@ def write_tables(cluster: Cluster, stored: StoredServer, top: int, output: Path)
             if table.owner == "item":
                 _write_part(table.make(server, top, job[1]), output / table.file, job[0])
 
-    counter = cluster.reduce(of_users, range(len(Parts(cluster, stored.data / RATINGS))))
+    counter = cluster.reduce(of_users, range(len(parts)))
     items = np.arange(server.dataset.ratings.n_items, dtype=np.int32)
     n_tasks = -(-len(items) * _ROWS_FOR_AN_ITEM // cluster.settings.partition_rows)
     cluster.map(of_items, list(enumerate(np.array_split(items, n_tasks))))

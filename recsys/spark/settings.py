@@ -35,6 +35,8 @@ class SparkSettings(Section):
     """Spark's own options, as in {"spark.executor.memory": "8g"}."""
     partition_rows: int = Field(1_000_000, ge=100, le=50_000_000)
     """About how many ratings one task works on."""
+    sample_rows: int = Field(2_000_000, ge=1000)
+    """About how many events the driver holds, of the users on whom it tunes and re-ranks."""
     wait_seconds: float = Field(300, gt=0)
     """How long to wait for the cluster's first executor."""
 

@@ -5,7 +5,6 @@ The scale, the item codes and the ranges of users all depend on every row, so ro
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,18 +18,16 @@ from recsys.data.vocabulary import Vocabulary
 from recsys.reading.collector import ABSENT, IDS
 from recsys.reading.formats.table import REJECTS, SourceTable
 from recsys.reading.mapping.rows import Batch, RowPlan
+from recsys.reading.parts import Found
 from recsys.reading.rejects import Rejects
 from recsys.spark.pieces import ends_with_a_row
 
 
 @dataclass
-class Staged:
+class Staged(Found):
     """What one piece gave. Its lines count from 0."""
 
     rejects: Path
-    counts: Counter[str] = field(default_factory=Counter)
-    items: list[pa.Table] = field(default_factory=list)
-    ratings: Tally = field(default_factory=Tally.empty)
     blocks: list[Path] = field(default_factory=list)
     columns: set[str] = field(default_factory=set)
     """Those that its source has. Blocks have all."""

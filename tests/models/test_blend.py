@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from recsys.core.arrays import UNKNOWN
+from recsys.data.crowd import Crowd
 from recsys.data.generate import planted
 from recsys.data.split import TEST, TRAIN, VALIDATION, SplitSettings, split
 from recsys.errors import SettingsError
@@ -62,7 +63,7 @@ def test_time_features_know_nothing_after_now():
     history = data.history(early, np.full(len(early), now))
     items = np.tile(np.arange(data.n_items, dtype=np.int32), (len(early), 1))
     real, other = (
-        dict(BlendFeatures.fit(d, True).of_pairs(history, items)) for d in (data, shuffled)
+        dict(BlendFeatures.fit(Crowd(d), True).of_pairs(history, items)) for d in (data, shuffled)
     )
     timed = [name for name in real if name.startswith(("trend", "age", "debut", "unknown"))]
     assert len(timed) > 10

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from recsys.compute.gram import inverse_gram
+from recsys.compute.groups import OneGroup
 from recsys.compute.spectrum import leading_eigenpairs
 from recsys.core.arrays import UNKNOWN
 from recsys.data.attributes import Attributes
@@ -177,7 +178,9 @@ def test_rp3beta_equals_its_equation():
 def test_leading_eigenpairs_equal_numpys_and_stop_at_the_rank(rank):
     random = np.random.default_rng(0)
     rows = (random.normal(size=(90, rank)) * 0.8 ** np.arange(rank)) @ random.random((rank, 70))
-    values, vectors = leading_eigenpairs(sparse.csr_array(rows, dtype=np.float32), 5, seed=0)
+    values, vectors = leading_eigenpairs(
+        OneGroup(sparse.csr_array(rows, dtype=np.float32)), rows.shape[1], 5, seed=0
+    )
     expected = np.linalg.eigvalsh(rows.T @ rows)[::-1][: min(rank, 5)]
     np.testing.assert_allclose(values, expected, rtol=1e-3)
     np.testing.assert_allclose(rows.T @ rows @ vectors / values, vectors, atol=1e-2)

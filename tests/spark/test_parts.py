@@ -19,6 +19,7 @@ from recsys.errors import InputError, SettingsError
 from recsys.evaluation.evaluate import evaluate
 from recsys.evaluation.experiment import Experiment, hold_out
 from recsys.evaluation.plan import Search
+from recsys.evaluation.tuning import Earlier
 from recsys.models.registry import model_settings
 from recsys.models.trained import train
 from recsys.reading.ratings import read_ratings
@@ -43,10 +44,10 @@ def assert_same_rows(ours, theirs):
         np.testing.assert_array_equal(getattr(ours, name), getattr(theirs, name))
 
 
-def read_both_ways(cluster, folder, sources, catalogue=None):
+def read_both_ways(machine, folder, sources, catalogue=None):
     """Returns the summary, once it and the rows and the rejects have been found equal."""
     how, listed = InputSettings(), [folder / "ours.csv", folder / "theirs.csv"]
-    summary, _ = reading.read_ratings(cluster, sources, how, folder / RATINGS, listed[0], catalogue)
+    summary, _ = reading.read_ratings(machine, sources, how, folder / RATINGS, listed[0], catalogue)
     local = read_ratings(sources, how, listed[1], catalogue)
     assert_same_rows(files.read_interactions(folder / RATINGS), local.data)
     assert summary == local.summary
@@ -56,7 +57,7 @@ def read_both_ways(cluster, folder, sources, catalogue=None):
     return summary
 
 
-def test_messy_sources_of_each_format_read_as_on_one_machine(cluster, tmp_path):
+def test_messy_sources_of_each_format_read_as_on_one_machine(machine, tmp_path):
     lines = ROWS.to_csv(index=False).splitlines()
     lines[3000:3000] = ["only-a-stray,odd item,45,1400000000", "ragged", "Ünï,007,4,1400000000"]
     (tmp_path / "a.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
@@ -66,39 +67,39 @@ def test_messy_sources_of_each_format_read_as_on_one_machine(cluster, tmp_path):
     again[1800:].drop(columns="timestamp").to_parquet(tmp_path / "d.parquet", row_group_size=500)
     ids = WORLD.ratings.items.ids.to_pylist()
     variants = Attributes.from_columns(id=ids[:20], parent=[ids[0]] * 10 + ["parent"] * 10)
-    summary = read_both_ways(cluster, tmp_path, sorted(tmp_path.iterdir()), variants)
+    summary = read_both_ways(machine, tmp_path, sorted(tmp_path.iterdir()), variants)
     assert summary.rows_rejected == 2
     assert summary.repeats_merged > len(ROWS)
 
 
-def test_a_file_is_never_cut_inside_a_quoted_cell(cluster, tmp_path):
+def test_a_file_is_never_cut_inside_a_quoted_cell(machine, tmp_path):
     review = "It looks like a row:\n" + "u1,i1,1,1400000000,no\n" * 3
     ROWS.drop(columns="rating").assign(review=review).to_csv(tmp_path / "a.csv", index=False)
-    assert read_both_ways(cluster, tmp_path, [tmp_path / "a.csv"]).rows_read == len(ROWS)
+    assert read_both_ways(machine, tmp_path, [tmp_path / "a.csv"]).rows_read == len(ROWS)
 
 
-def test_a_return_cancels_a_purchase_that_another_task_read(cluster, tmp_path):
+def test_a_return_cancels_a_purchase_that_another_task_read(machine, tmp_path):
     bought = ROWS.drop(columns="rating").assign(quantity=2)
     pd.concat([bought, bought[:100].assign(quantity=-2)]).to_csv(tmp_path / "a.csv", index=False)
-    read_both_ways(cluster, tmp_path, [tmp_path / "a.csv"])
+    read_both_ways(machine, tmp_path, [tmp_path / "a.csv"])
     counts = files.read_interactions(tmp_path / RATINGS).count
     assert (np.count_nonzero(counts == 0), counts.sum()) == (100, 2 * (len(ROWS) - 100))
 
 
-def test_kinds_orders_and_a_join_read_as_on_one_machine(cluster, tmp_path):
+def test_kinds_orders_and_a_join_read_as_on_one_machine(machine, tmp_path):
     kinds = np.resize(["view", "cart", "purchase", "remove", "purchase"], len(ROWS))
     log = ROWS.drop(columns="rating").assign(event=kinds, order_id=ROWS["user"] + "-1")
     log.drop(columns="user").to_csv(tmp_path / "lines.csv", index=False)
     log[["order_id", "user"]].drop_duplicates().to_csv(tmp_path / "orders.csv", index=False)
     sources = [tmp_path / "lines.csv", tmp_path / "orders.csv"]
-    read_both_ways(cluster, tmp_path, sources)
+    read_both_ways(machine, tmp_path, sources)
     ours = files.read_interactions(tmp_path / RATINGS, 0).log
     assert set(ours.kind.tolist()) == {0, 1, 2, 3}
     assert ours.order.min() >= 0 < ours.order.max()
 
 
 def test_a_log_is_split_and_judged_as_on_one_machine_though_some_parts_have_no_repeats(
-    cluster, tmp_path
+    machine, tmp_path
 ):
     orders = events_table(grocer(60, 40, weeks=10).events, slice(None)).to_pandas()
     once = ROWS.drop(columns="rating")
@@ -113,17 +114,17 @@ def test_a_log_is_split_and_judged_as_on_one_machine_though_some_parts_have_no_r
         ]
     )
     lines.to_csv(source := tmp_path / "orders.csv", index=False)
-    reading.read_ratings(cluster, [source], InputSettings(), tmp_path / "read")
-    profile, _ = join(Parts(cluster, tmp_path / "read"), None, None, None, tmp_path)
+    reading.read_ratings(machine, [source], InputSettings(), tmp_path / "read")
+    profile, _ = join(Parts(machine, tmp_path / "read"), None, None, None, tmp_path)
     dataset = Dataset.join(read_ratings([source], InputSettings()).data)
     assert profile == Profile.of(dataset)
     assert profile.activity.repeats > 500
-    both = Parts(cluster, tmp_path / RATINGS), dataset
+    both = Parts(machine, tmp_path / RATINGS), dataset
     ours, theirs = (
         replace(one, allow_repeats=True) for one in experiments(both, tmp_path / "split", "latest")
     )
     model = model_settings("most-bought")
-    found = ours.evaluate(ours.tune_and_train(model, Search()).model, 10).test.measures
+    found = ours.evaluate(trained(ours, model), 10).test.measures
     expected = evaluate(train(model, theirs.training), theirs, 10).test.measures
     for metric in ("ndcg", "repeat_recall", "new_recall"):
         assert found[metric].estimate().value == pytest.approx(expected[metric].estimate().value)
@@ -136,26 +137,26 @@ def test_bad_input_met_on_an_executor_gets_its_usual_message(cluster, tmp_path):
         reading.read_ratings(cluster, [tmp_path / "cut.csv.gz"], InputSettings(), tmp_path / "out")
 
 
-def test_a_plain_file_that_stops_inside_a_row_fails_as_on_one_machine(cluster, tmp_path):
+def test_a_plain_file_that_stops_inside_a_row_fails_as_on_one_machine(machine, tmp_path):
     (tmp_path / "cut.csv").write_text(ROWS.to_csv(index=False) + "U1,I")
     with pytest.raises(InputError, match=r"cut\.csv.* cut short"):
-        reading.read_ratings(cluster, [tmp_path / "cut.csv"], InputSettings(), tmp_path / "out")
+        reading.read_ratings(machine, [tmp_path / "cut.csv"], InputSettings(), tmp_path / "out")
 
 
 @pytest.fixture(scope="module")
-def both(cluster, tmp_path_factory):
+def both(machine, tmp_path_factory):
     """The same data set in parts and whole."""
     folder = tmp_path_factory.mktemp("parts")
     ROWS.to_csv(source := folder / "ratings.csv", index=False)
     ids = [*WORLD.ratings.items.ids.to_pylist()[5:], "0 never rated"]
     catalogue = Attributes.from_columns(id=ids, title=ids)
-    reading.read_ratings(cluster, [source], InputSettings(), folder / "read")
-    profile, _ = join(Parts(cluster, folder / "read"), catalogue, None, 3.0, folder)
+    reading.read_ratings(machine, [source], InputSettings(), folder / "read")
+    profile, _ = join(Parts(machine, folder / "read"), catalogue, None, 3.0, folder)
     local = read_ratings([source], InputSettings()).data
     dataset = Dataset.join(local, catalogue).with_liked_from(3.0)
     assert profile == Profile.of(dataset)
     assert_same_rows(Dataset.read(folder).ratings, dataset.ratings)
-    return Parts(cluster, folder / RATINGS), dataset
+    return Parts(machine, folder / RATINGS), dataset
 
 
 @pytest.mark.parametrize("minimums", [(1, 1), (10, 11), (1, 30), (25, 1)])
@@ -171,6 +172,10 @@ def test_the_k_core_is_the_local_one(both, minimums):
 def test_a_minimum_that_leaves_nothing_is_refused(both):
     with pytest.raises(SettingsError, match="largest that work"):
         holding.downsize(both[0], DownsizeSettings(min_ratings=200))
+
+
+def trained(experiment, settings):
+    return experiment.tune_and_train(settings, Search(), None, Earlier()).model
 
 
 def experiments(both, folder, method, dropped_users=True, max_users=10_000):
@@ -197,7 +202,7 @@ def test_the_split_is_the_local_one(both, tmp_path, method, dropped_users):
 def test_the_yardsticks_get_the_local_figures_user_by_user(both, tmp_path):
     ours, theirs = experiments(both, tmp_path, "auto")
     for settings in map(model_settings, ("popular", "baseline")):
-        spread = ours.evaluate(training.train(settings, ours.training, 3), 10)
+        spread = ours.evaluate(trained(ours, settings), 10)
         local = evaluate(train(settings, theirs.training), theirs, 10)
         for found, wanted in ((spread.validation, local.validation), (spread.test, local.test)):
             assert list(found.measures) == list(wanted.measures)
@@ -208,27 +213,32 @@ def test_the_yardsticks_get_the_local_figures_user_by_user(both, tmp_path):
 
 def test_only_a_bounded_sample_of_users_is_judged(both, tmp_path):
     ours, _ = experiments(both, tmp_path, "random", max_users=2)
-    model = training.train(model_settings("popular"), ours.training, 3)
+    model = trained(ours, model_settings("popular"))
     assert len(ours.evaluate(model, 10).test.activity) == 2
 
 
-def test_the_rank_search_keeps_the_fit_that_validation_likes_best(both, tmp_path):
-    ours, _ = experiments(both, tmp_path, "random")
+@pytest.fixture
+def on_spark(both, cluster):
+    return replace(both[0], cluster=cluster), both[1]
+
+
+def test_the_rank_search_keeps_the_fit_that_validation_likes_best(on_spark, tmp_path):
+    ours, _ = experiments(on_spark, tmp_path, "random")
     given = model_settings("spark-als", epochs=2, biases=False, regularization=0.001)
-    tuned = ours.tune_and_train(given, Search(grid={"factors": [12, 1]}))
+    tuned = ours.tune_and_train(given, Search(grid={"factors": [12, 1]}), None, Earlier())
     overfitted, simple = (trial.loss for trial in tuned.trials)
     assert simple < overfitted
     assert tuned.model.settings.factors == 1
 
 
-def test_implicit_als_learns_what_it_learns_on_one_machine(both):
-    parts, dataset = both
+def test_implicit_als_learns_what_it_learns_on_one_machine(on_spark):
+    parts, dataset = on_spark
     settings = model_settings("spark-als", implicit=True, epochs=2)
-    ours, data = training.train(settings, parts, 3), dataset.ratings
+    ours, data = training.train(settings, parts), dataset.ratings
     problem = settings.problem(data.scale, 0, None)
     targets = problem.targets(data.restricted(np.arange(data.n_users, dtype=np.int32), ours.items))
     with parts.cluster.session() as spark:
-        theirs = problem.solve(spark.createDataFrame(targets), len(targets), len(ours.items), 3)
+        theirs = problem.solve(spark.createDataFrame(targets), len(targets), len(ours.items), 0)
     assert theirs.items.item_vectors.any()
     np.testing.assert_allclose(ours.scorer.items.item_vectors, theirs.items.item_vectors, atol=1e-5)
 

@@ -22,10 +22,9 @@ BOUGHT = Profile.of(Dataset.join(interactions(("a", "x"))))
 @pytest.mark.parametrize(
     ("given", "named"),
     [
-        ({"models": "spark-als,ease"}, "the model ease"),
-        ({"ranker": "blend"}, "the model blend"),
+        ({"models": "ease,matfac-sgd"}, "the model matfac-sgd"),
+        ({"ranker": "sasrec"}, "the model sasrec"),
         ({"model": {"ials": {"factors": 8}}}, "the model ials"),
-        ({"tuning": {"trials": 5}}, "tuning.trials"),
         ({"tuning": {"folds": 3}}, "tuning.folds"),
         ({"user_info": "users.csv"}, "user_info"),
     ],
@@ -33,11 +32,6 @@ BOUGHT = Profile.of(Dataset.join(interactions(("a", "x"))))
 def test_the_flow_refuses_by_name_before_it_looks_for_the_source(shop, given, named):
     with pytest.raises(SettingsError, match=f"Spark engine does not support {named}"):
         shop.run(engine="spark", source="missing.csv", **{"models": []} | given)
-
-
-def test_a_refresh_is_refused(shop):
-    with pytest.raises(SettingsError, match="does not support refresh"):
-        shop.refresh(engine="spark")
 
 
 def test_a_workbook_is_refused_with_the_way_round(cluster, tmp_path):
@@ -97,15 +91,21 @@ def test_wrong_settings_name_the_remedy(given, message):
 @pytest.mark.parametrize(
     ("models", "profile", "implicit", "rating_models"),
     [
-        ([], RATED, True, ["baseline"]),
         (["spark-als"], RATED, False, ["spark-als"]),
         (["spark-als"], BOUGHT, True, []),
     ],
 )
-def test_als_is_implicit_unless_named_for_ratings(models, profile, implicit, rating_models):
+def test_als_is_implicit_where_there_are_no_ratings(models, profile, implicit, rating_models):
     plan = support.plan_run(Settings(engine="spark", models=models), profile)
-    assert plan.fixed["spark-als"]["implicit"] == implicit
+    assert plan.fixed["spark-als"].get("implicit", False) == implicit
     assert plan.rating_models == rating_models
+
+
+def test_a_default_run_has_the_local_engines_models_as_far_as_they_add_up():
+    ours, theirs = (planner(Settings(), RATED) for planner in (support.plan_run, plan_run))
+    assert ours.rankers == [name for name in theirs.rankers if name in support.MODELS]
+    assert {"rp3beta", "graph-filter", "blend"} < set(ours.rankers) < set(theirs.rankers)
+    assert ours.rating_models == ["baseline"]
 
 
 @pytest.mark.parametrize("planner", [plan_run, support.plan_run])

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from recsys.core.arrays import Codes, Floats, Longs
 from recsys.core.storage import Stored
+from recsys.data.crowd import Crowd
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.data.rows import NO_TIME
@@ -25,6 +26,8 @@ Feature = tuple[str, np.ndarray]
 _HALF_LIVES = (0.003, 0.015, 0.07, 0.3, 100.0)
 _RETRIEVAL_HALF_LIFE = 0.03
 _RETRIEVAL_TICKS = 8
+# An item's mean is shrunk as if it had so many more rows, all of them usual.
+_PADDING = {"liked": 5, "audience": 3, "rating": 8, "stage": 3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,34 +39,23 @@ class BlendFeatures(Stored):
     timeline: Timeline | None
 
     @classmethod
-    def fit(cls, data: Interactions, by_time: bool) -> BlendFeatures:
-        def item_means(values: np.ndarray, padding: float) -> np.ndarray:
-            sums = np.bincount(data.item, values - values.mean(), data.n_items)
-            return sums / (data.item_sizes + padding)
-
-        def beyond_the_users_habit(values: np.ndarray) -> np.ndarray:
-            values = values - values.mean()
-            habit = np.bincount(data.user, values, data.n_users) / (data.user_sizes + 5)
-            return values - habit[data.user]
-
-        strength = strengths(data)
-        of_items = {
-            "size": np.log1p(data.item_sizes),
-            "fans": np.log1p(np.bincount(data.item, strength * ~data.weak, data.n_items)),
-            "liked": item_means(beyond_the_users_habit(data.liked), 5),
-            "audience": item_means(np.log1p(data.user_sizes)[data.user], 3),
-        }
-        if data.scale and data.scale.high > data.scale.low:
-            rating = np.where(data.rated, data.rating, data.scale.liked)
-            rating = (rating - data.scale.low) / (data.scale.high - data.scale.low)
-            of_items["rating"] = item_means(beyond_the_users_habit(rating), 8)
+    def fit(cls, crowd: Crowd, by_time: bool) -> BlendFeatures:
+        sizes, n_rows = crowd.item_sizes, len(crowd)
+        means = crowd.sum(
+            lambda rows: {name: one.sum(dtype=np.float64) for name, one in _opinions(rows)}
+        )
+        means = {name: float(total / n_rows) for name, total in means.items()}
+        sums = crowd.sum(partial(_item_sums, means, by_time))
+        of_items = {"size": np.log1p(sizes), "fans": np.log1p(sums.pop("fans"))}
+        for name, padding in _PADDING.items():
+            if (total := sums.get(name)) is not None:
+                of_items[name] = (total - sizes * (total.sum() / n_rows)) / (sizes + padding)
         timeline = None
         if by_time:
-            timeline = Timeline.of(data)
-            of_items["stage"] = item_means(np.log(data.user_sizes[data.user] - ages(data)), 3)
+            timeline = Timeline.of(crowd)
             amounts = timeline.amounts
             first_tick = amounts.indices[np.minimum(amounts.indptr[:-1], amounts.nnz - 1)]
-            of_items["debut"] = np.where(data.item_sizes > 0, timeline.clock[first_tick], 1)
+            of_items["debut"] = np.where(sizes > 0, timeline.clock[first_tick], 1)
         return cls({name: value.astype(np.float32) for name, value in of_items.items()}, timeline)
 
     def trends(self, history: History) -> list[Scores]:
@@ -131,6 +123,29 @@ class BlendFeatures(Stored):
     def _trending(self) -> TrendingScorer:
         assert self.timeline is not None
         return TrendingScorer(self.timeline, _RETRIEVAL_HALF_LIFE)
+
+
+def _opinions(rows: Interactions) -> Iterator[Feature]:
+    """Of each row, from 0 to 1."""
+    yield "liked", rows.liked
+    if (scale := rows.scale) and scale.high > scale.low:
+        rating = np.where(rows.rated, rows.rating, scale.liked)
+        yield "rating", (rating - scale.low) / (scale.high - scale.low)
+
+
+def _item_sums(means: dict[str, float], by_time: bool, rows: Interactions) -> dict[str, np.ndarray]:
+    def by_item(values: np.ndarray) -> np.ndarray:
+        return np.bincount(rows.item, values, rows.n_items)
+
+    sums = {"fans": by_item(strengths(rows) * ~rows.weak)}
+    sums["audience"] = by_item(np.log1p(rows.user_sizes)[rows.user])
+    for name, values in _opinions(rows):
+        values = values - means[name]
+        habit = np.bincount(rows.user, values, rows.n_users) / (rows.user_sizes + 5)
+        sums[name] = by_item(values - habit[rows.user])
+    if by_time:
+        sums["stage"] = by_item(np.log(rows.user_sizes[rows.user] - ages(rows)))
+    return sums
 
 
 def _moments(history: History) -> tuple[Longs, Longs]:

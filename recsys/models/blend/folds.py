@@ -4,14 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from recsys.compute.groups import Groups
 from recsys.core.arrays import UNKNOWN, Codes, Doubles, Floats, Longs
+from recsys.data.crowd import Crowd
 from recsys.data.hashing import id_hashes
 from recsys.data.interactions import Interactions
-from recsys.data.split import TRAIN, VALIDATION, Method, Parts, SplitSettings, assign_parts, split
+from recsys.data.split import (
+    TRAIN,
+    VALIDATION,
+    Method,
+    Parts,
+    SplitSettings,
+    assign_parts,
+    cutoffs_for,
+    split,
+)
 from recsys.data.visits import distinct_later, visit_times
 from recsys.models.blend.members import Candidates, Members
 from recsys.models.blend.network import Examples
@@ -82,7 +94,8 @@ class Question:
     def examples(self, members: Members, most_users: int, seed: int) -> tuple[Examples | None, int]:
         """Of the users who have a held-out like among their candidates; and how many were tried."""
         held, excluded = self.held, self.known.excluded(members.allow_repeats)
-        listable = (self.known.item_sizes > 0)[held.item] & ~among(held, excluded)
+        is_known = (self.known.item_sizes > 0) | (members.features.of_items["size"] > 0)
+        listable = is_known[held.item] & ~among(held, excluded)
         wanted = held.select(listable & ~held.disliked & ~held.weak)
         on_both_sides = (wanted.user_sizes > 0) & (self.known.user_sizes > 0)
         users = np.flatnonzero(on_both_sides).astype(np.int32)
@@ -133,6 +146,8 @@ class TrainingFold:
     parts: Parts
     method: Method
     on_arrival: bool = False
+    spread: Groups[Interactions] | None = None
+    """Everyone's known rows, where `data` is a sample."""
 
     @property
     def known(self) -> Interactions:
@@ -180,7 +195,7 @@ def comes_later(held: Interactions, known: Interactions) -> bool:
 
 
 def training_folds(
-    data: Interactions, by_time: bool, repeats: bool, on_arrival: bool, seed: int
+    crowd: Crowd, by_time: bool, repeats: bool, on_arrival: bool, seed: int
 ) -> Iterator[TrainingFold]:
     """Hold-outs cut from the data, for as long as the caller wants more.
 
@@ -192,7 +207,14 @@ def training_folds(
     for number, cut in enumerate(in_time if by_time else _CUTS_BY_CHANCE):
         if cut.method == "cutoff" and on_arrival:
             continue
-        parts = assign_parts(data, cut.method, (cut.held, cut.dropped), seed + 10 * number)
-        fold = TrainingFold(data, parts, cut.method, on_arrival)
+        data, sizes = crowd.sample, (cut.held, cut.dropped)
+        moments = cutoffs_for(data, sizes) if cut.method == "cutoff" else None
+        how = cut.method, sizes, seed + 10 * number, moments
+        spread = crowd.spread and crowd.spread.map(partial(_known, how))
+        fold = TrainingFold(data, assign_parts(data, *how), cut.method, on_arrival, spread)
         if fold.n_users >= cut.fewest_users:
             yield fold
+
+
+def _known(how: tuple[Any, ...], rows: Interactions) -> Interactions:
+    return rows.select_events(assign_parts(rows, *how) == TRAIN)

@@ -12,10 +12,11 @@ from functools import cached_property
 
 import numpy as np
 
+from recsys.compute.groups import OneGroup
 from recsys.core.arrays import Bools, Codes, Doubles, Floats, Longs
 from recsys.core.storage import Stored
+from recsys.data.crowd import Crowd
 from recsys.data.history import History
-from recsys.data.interactions import Interactions
 from recsys.data.log import CART, NO_TIME, PURCHASE, REMOVE, VIEW
 from recsys.data.rows import Rows
 from recsys.data.visits import distinct_later, visit_times
@@ -60,6 +61,21 @@ class _Purchases:
     def sums(self, values: np.ndarray | None = None) -> Doubles:
         return np.bincount(self.row, values, len(self.rows)).astype(np.float64)
 
+    def item_sums(self, usual_gap: float) -> dict[str, Doubles]:
+        rows, again = self.rows, self.sums(self.is_repeat)
+        of_rows = {
+            "repeats": again,
+            "chances": self.chances,
+            "repeaters": again > 0,
+            "returners": self.chances > 0,
+            "log gaps": self.sums(np.log(0.1 + self.gaps / usual_gap) * self.is_repeat),
+            "likes": rows.liked,
+        }
+        return {
+            name: np.bincount(rows.item, values, rows.n_items).astype(np.float64)
+            for name, values in of_rows.items()
+        }
+
     @cached_property
     def is_repeat(self) -> Bools:
         return np.diff(self.row, prepend=-1) == 0
@@ -99,28 +115,27 @@ class Habits(Stored):
     of_items: dict[str, Floats]
 
     @classmethod
-    def fit(cls, data: Interactions, repeats: bool, has_kinds: bool) -> Habits:
-        bought = _Purchases.of(data)
-        gaps = bought.visit_gaps[bought.visit_gaps > 0]
+    def fit(cls, crowd: Crowd, repeats: bool, has_kinds: bool) -> Habits:
+        of_sample = _Purchases.of(crowd.sample)
+        gaps = of_sample.visit_gaps[of_sample.visit_gaps > 0]
         usual_gap = float(np.median(gaps)) if len(gaps) else 1.0
+        groups = crowd.spread.map(_Purchases.of) if crowd.spread else OneGroup(of_sample)
+        sums = groups.sum(lambda bought: bought.item_sums(usual_gap))
 
-        def by_item(total: np.ndarray, among: np.ndarray) -> Doubles:
-            """A ratio of sums, shrunk to that of all items."""
-            sums, sizes = (np.bincount(data.item, one, data.n_items) for one in (total, among))
-            usual = sums.sum() / max(sizes.sum(), 1)
-            return (sums + _SHRINKAGE * usual) / (sizes + _SHRINKAGE)
+        def ratio(total: Doubles, among: Doubles | Longs) -> Doubles:
+            """Shrunk to that of all items."""
+            usual = total.sum() / max(among.sum(), 1)
+            return (total + _SHRINKAGE * usual) / (among + _SHRINKAGE)
 
         of_items = {}
         if repeats:
-            again = bought.sums(bought.is_repeat)
-            log_gaps = bought.sums(np.log(0.1 + bought.gaps / usual_gap) * bought.is_repeat)
             of_items = {
-                "repeat rate": np.log(1e-3 + by_item(again, bought.chances)),
-                "repeat buyers": np.log(1e-2 + by_item(again > 0, bought.chances > 0)),
-                "item's gap": by_item(log_gaps, again),
+                "repeat rate": np.log(1e-3 + ratio(sums["repeats"], sums["chances"])),
+                "repeat buyers": np.log(1e-2 + ratio(sums["repeaters"], sums["returners"])),
+                "item's gap": ratio(sums["log gaps"], sums["repeats"]),
             }
         if has_kinds:
-            of_items["conversion"] = np.log(1e-3 + by_item(data.liked, np.ones(len(data))))
+            of_items["conversion"] = np.log(1e-3 + ratio(sums["likes"], crowd.item_sizes))
         of_items = {name: values.astype(np.float32) for name, values in of_items.items()}
         return cls(repeats, has_kinds, usual_gap, of_items)
 

@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, field_validator
 
+from recsys.data.crowd import Crowd
 from recsys.data.interactions import Interactions
 from recsys.data.log import PURCHASE
 from recsys.errors import SettingsError
@@ -36,6 +37,7 @@ class Blend(RankerSettings):
 
     name = "blend"
     scales_with_rows = True
+    adds_up = True
     uses_attributes = True
     continues = True
     trains_once = True
@@ -75,8 +77,8 @@ class Blend(RankerSettings):
 
     def fit(self, data: Interactions, context: Context) -> BlendScorer:
         min_history = self._min_history(data)
-        core = _core(data, min_history)
-        held = context.validation
+        crowd = _core(context.crowd(data), min_history)
+        core, held = crowd.sample, context.validation
         by_time = self.by_time and folds.has_real_times(core, context.seed)
         in_order = held is None or folds.comes_later(held, data)
         on_arrival = by_time and in_order and held is not None and held.time.min() <= data.end
@@ -85,11 +87,11 @@ class Blend(RankerSettings):
         if core is not data:  # what was fitted on all the users is of no use
             context = replace(context, fitted={})
         recipe = Recipe.suited(
-            core,
+            crowd,
             context,
             self.members,
             self.tuned,
-            self._depth(core),
+            self._depth(crowd),
             by_time and in_order,
             repeats,
             weights,
@@ -100,7 +102,7 @@ class Blend(RankerSettings):
         by_visit = recipe.by_time and (self.horizon or horizon_of(core)) == "visit"
         training = Training(
             recipe,
-            core,
+            crowd,
             by_visit,
             on_arrival,
             self.regularization,
@@ -114,7 +116,7 @@ class Blend(RankerSettings):
         light = None
         if min_history > 1:
             plain = BuyAgain(hold_outs=1) if repeats else model_settings("rp3beta")
-            light = train(plain.replace(**weights), data)
+            light = train(plain.replace(**weights), data, Context(whole=context.whole))
         return BlendScorer(members, reranker, light, min_history)
 
     @property
@@ -156,7 +158,7 @@ class Blend(RankerSettings):
         return {"regularization": Range(0.25, 4.0), "candidates": (100, 200, 300)}
 
     def memory_needed(self, data: Interactions) -> int:
-        core = _core(data, self._min_history(data))
+        core = _core(Crowd(data), self._min_history(data)).sample
         own = core.restricted(
             *(
                 np.flatnonzero(sizes).astype(np.int32)
@@ -169,7 +171,7 @@ class Blend(RankerSettings):
         examples = 800 * folds.PLACES * min(MOST_EXAMPLES, 6 * own.n_users)
         return sum(needs) + examples + 60 * len(data)
 
-    def _depth(self, data: Interactions) -> int:
+    def _depth(self, data: Crowd) -> int:
         counts = data.counts()
         is_light = graph_filter_suffices(counts["users"], counts["items"], data.has_times)
         usual = int(np.clip(300_000 // counts["users"], 200 if is_light else 100, 300))
@@ -214,10 +216,10 @@ def _check_member(name: str, settings: dict[str, Any]) -> None:
         raise ValueError(str(error)) from None
 
 
-def _core(data: Interactions, min_history: int) -> Interactions:
+def _core(crowd: Crowd, min_history: int) -> Crowd:
     """The rows that the members learn from: all, unless light users are left to rp3beta."""
     if min_history <= 1:
-        return data
-    heavy = data.select(np.repeat(data.user_sizes >= min_history, data.user_sizes))
-    shared = (heavy.item_sizes >= _FEWEST_USERS_OF_AN_ITEM)[heavy.item]
-    return heavy.select(shared) if shared.any() else heavy
+        return crowd
+    heavy = crowd.changed(lambda rows: rows.select(rows.user_sizes[rows.user] >= min_history))
+    shared = heavy.item_sizes >= _FEWEST_USERS_OF_AN_ITEM
+    return heavy.changed(lambda rows: rows.select(shared[rows.item])) if shared.any() else heavy

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from recsys.data.crowd import Crowd
 from recsys.data.interactions import Interactions
 from recsys.models.base import Context, ModelSettings, RankerSettings
 from recsys.models.blend.features import BlendFeatures
@@ -54,7 +55,7 @@ class Recipe:
     @classmethod
     def suited(
         cls,
-        data: Interactions,
+        data: Crowd,
         context: Context,
         names: tuple[str, ...] | None,
         tuned: dict[str, dict[str, Any]],
@@ -82,7 +83,8 @@ class Recipe:
         others = {name: member for name, member in members.items() if name not in retrievers}
         if not names:
             others |= _variants(data, members, weights)
-        return cls(retrievers, others, depth, by_time, repeats, bool(data.weak.any()), context)
+        has_kinds = bool(data.sample.weak.any())
+        return cls(retrievers, others, depth, by_time, repeats, has_kinds, context)
 
     @property
     def models(self) -> dict[str, ModelSettings]:
@@ -122,7 +124,7 @@ class Recipe:
 
     def train(
         self,
-        data: Interactions,
+        data: Crowd,
         fitted: Mapping[str, Trained] = {},
         earlier: Mapping[str, Trained] = {},
     ) -> Members:
@@ -131,9 +133,8 @@ class Recipe:
         def trained(label: str, member: ModelSettings) -> Trained:
             if label in fitted and fitted[label].settings.model_dump() == member.model_dump():
                 return fitted[label]
-            return train(
-                member, data, self.context, earlier.get(label) if member.trains_once else None
-            )
+            start = earlier.get(label) if member.trains_once else None
+            return train(member, data.sample, replace(self.context, whole=data), start)
 
         retrievers, feature_models = (
             {label: trained(label, member) for label, member in members.items()}
@@ -159,7 +160,7 @@ def _weighted(member: ModelSettings, weights: dict[str, Any]) -> ModelSettings:
     return member.replace(**weights) if isinstance(member, RankerSettings) else member
 
 
-def _usual_members(data: Interactions, context: Context, by_time: bool) -> list[str]:
+def _usual_members(data: Crowd, context: Context, by_time: bool) -> list[str]:
     counts, is_large = data.counts(), len(data) > _MOST_ROWS_FOR_ALL
     needs_others = not graph_filter_suffices(counts["users"], counts["items"], by_time)
     suits = {
@@ -168,27 +169,27 @@ def _usual_members(data: Interactions, context: Context, by_time: bool) -> list[
         "sequence": by_time,
         "ials": needs_others,
         "content": describes_items(context) and not is_large,
-        "matfac-als": data.rated.any() and not is_large,
+        "matfac-als": data.sample.rated.any() and not is_large,
     }
     return [name for name in USUAL_MEMBERS if suits.get(name, True)]
 
 
 def _variants(
-    data: Interactions, members: dict[str, ModelSettings], weights: dict[str, Any]
+    data: Crowd, members: dict[str, ModelSettings], weights: dict[str, Any]
 ) -> dict[str, ModelSettings]:
     variants = {
         label: model_settings(name, **weights | settings)
         for label, (most_rows, settings) in _VARIANTS.items()
         if (name := label.split()[-1]) in members
         and len(data) <= most_rows
-        and ("ignore_ratings" not in settings or data.rated.any())
+        and ("ignore_ratings" not in settings or data.sample.rated.any())
     }
     if "ease" not in members and len(data) <= _MOST_ROWS_FOR_ALL:
         variants |= {
             label: model_settings(label.split()[-1], **weights | settings)
             for label, settings in _BESIDE_THE_FILTER.items()
         }
-    if data.weak.any():
+    if data.sample.weak.any():
         variants["strongest kind rp3beta"] = model_settings(
             "rp3beta", **weights | {"cart_weight": 0, "view_weight": 0}
         )

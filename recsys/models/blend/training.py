@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 
 from recsys.core.arrays import Bools
+from recsys.data.crowd import Crowd
 from recsys.data.interactions import Interactions, positions
 from recsys.models.base import Start
 from recsys.models.blend.folds import Question, TrainingFold, training_folds
@@ -57,12 +58,17 @@ class Earlier:
 @dataclass(frozen=True, eq=False)
 class Training:
     recipe: Recipe
-    data: Interactions
+    crowd: Crowd
     by_visit: bool
     on_arrival: bool
     regularization: float
     seed: int
     brief: bool
+
+    @property
+    def data(self) -> Interactions:
+        """The re-ranker learns from these users, and the members from everyone."""
+        return self.crowd.sample
 
     def run(
         self,
@@ -85,7 +91,7 @@ class Training:
             parts += self._examples(fold.questions(self.by_visit), members, most_users, number)
             if start is None:
                 earlier = members.models | earlier
-        members = recipe.train(self.data, fitted, earlier)
+        members = recipe.train(self.crowd, fitted, earlier)
         plain = self._plain(members)
         if start and not count and start.takes(plain.features):
             return members, start.scorer.reranker
@@ -110,7 +116,9 @@ class Training:
         self, start: Earlier | None, with_costly: bool
     ) -> Iterator[tuple[TrainingFold, Members]]:
         recipe, cheap = self.recipe, self.recipe.without(self.recipe.costly)
-        cuts = training_folds(self.data, recipe.by_time, recipe.repeats, self.on_arrival, self.seed)
+        cuts = training_folds(
+            self.crowd, recipe.by_time, recipe.repeats, self.on_arrival, self.seed
+        )
         # Without times the earlier fit's fold is a poor one, as it holds out so much.
         is_needed = recipe.by_time or recipe.costly
         if (
@@ -129,7 +137,7 @@ class Training:
             own, known = recipe if with_costly or not cheap.retrievers else cheap, fold.known
             if own.can_train_on(known):
                 with_costly = False
-                yield fold, own.train(known)
+                yield fold, own.train(Crowd(known, fold.spread))
 
     def _examples(
         self, questions: Iterable[Question], members: Members, most_users: int, number: int

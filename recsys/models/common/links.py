@@ -1,14 +1,18 @@
 """Item-to-item links: finding each item's strongest, and scoring with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
 
+from recsys.compute.groups import Lines
 from recsys.compute.parallel import inlined, kernel, map_chunks
 from recsys.compute.top_k import CROWDED, largest, lower_bound, reaching
 from recsys.core.arrays import Codes, Floats, Longs
+from recsys.data.crowd import Crowd
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.models.base import Scorer
@@ -20,6 +24,8 @@ _FEWEST_LINKS = 20
 
 Pruned = tuple[Codes, Codes, Floats]
 """How many links each of some items keeps, then those links' targets and strengths."""
+Weigh = Callable[[Interactions], tuple[Floats, Floats]]
+"""For each row, the weight of a link that leaves it, and of one that arrives at it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +42,7 @@ class LinkScorer(Scorer):
         return SparseScores.of_items(items, self.links)
 
 
-def allowances(data: Interactions, neighbours: int) -> Codes:
+def _allowances(data: Interactions | Crowd, neighbours: int) -> Codes:
     """How many links each item may keep. In a huge catalogue, rarely chosen items keep fewer."""
     even_share = max(_LINK_BUDGET // data.n_items, _FEWEST_LINKS)
     most = min(neighbours, data.n_items)
@@ -45,53 +51,83 @@ def allowances(data: Interactions, neighbours: int) -> Codes:
 
 def link_bytes(data: Interactions, neighbours: int) -> int:
     """The peak of `links_through_users`."""
-    return 16 * int(allowances(data, neighbours).sum()) + 40 * len(data)
+    return 16 * int(_allowances(data, neighbours).sum()) + 40 * len(data)
 
 
 def links_through_users(
-    data: Interactions,
-    leaving: Floats,
-    arriving: Floats,
-    by_distance: Floats,
-    keep: Codes,
+    crowd: Crowd, weigh: Weigh, by_distance: Floats, neighbours: int
 ) -> sparse.csr_array:
     """link(i, j) = the sum, over users with both, of leaving x arriving x by_distance.
 
-    `leaving` and `arriving` have a value for each row. `by_distance` is centred on i: its later
-    half is for items that came after i. Rows beyond its reach are not linked, which bounds the
-    work that one very active user can cause.
+    `by_distance` is centred on i: its later half is for items that came after i. Rows beyond its
+    reach are not linked, which bounds the work that one very active user can cause.
     """
+    steps = crowd.groups.map(partial(_in_order, weigh))
+    finish = partial(_strongest_links, by_distance, _allowances(crowd, neighbours))
+    ranges = steps.by_items(crowd.visits(len(by_distance)), finish)
+    return ranges[0] if len(ranges) == 1 else sparse.vstack(ranges, format="csr")
+
+
+def _in_order(weigh: Weigh, data: Interactions) -> Lines:
+    """Oldest first, with each row's age and weights."""
     age = ages(data)
     # Within one moment the order is scrambled, or the reach would favour neighbouring codes.
     scramble = (data.item.astype(np.int64) * 2654435761 + data.user * np.int64(40503)) % 65521
     order = data.sorted_by(scramble - ((2 * age).astype(np.int64) << 16))
     del scramble
-    item, age, leaving, arriving = data.item[order], age[order], leaving[order], arriving[order]
-    del order
-    rows = np.arange(len(data) + 1, dtype=np.int32)
-    by_item = sparse.csr_array((leaving, item, rows), (len(data), data.n_items)).tocsc()
-    paths = by_item.indptr, by_item.indices, by_item.data, data.user, data.indptr
-    steps = item, age, arriving, by_distance, bool((by_distance == 1).all())
+    age = age[order]
+    weights = (one[order] for one in weigh(data))
+    return Lines(data.indptr, data.user, data.item[order], (age, *weights))
+
+
+def _strongest_links(
+    by_distance: Floats, keep: Codes, batches: Iterator[Lines], start: int, stop: int
+) -> sparse.csr_array:
+    """From the items in a range. No link is dropped before every batch has added to it."""
+    walked = partial(_walked, by_distance, len(keep), start)
+    first, second = next(batches), next(batches, None)
+    if second is None:
+        return walked(first, keep[start:stop])
+
+    def every_link(steps: Lines) -> sparse.csr_array:
+        most = np.bincount(steps.item, minlength=stop)[start:stop] * len(by_distance)
+        return walked(steps, np.clip(most, 1, len(keep)).astype(np.int32))
+
+    total = sum(map(every_link, chain([second], batches)), every_link(first))
+    return strongest_entries(total, keep[start:stop])
+
+
+def _walked(
+    by_distance: Floats, n_items: int, first: int, steps: Lines, keep: Codes
+) -> sparse.csr_array:
+    """The strongest links of the items from `first` on."""
+    age, leaving, arriving = steps.values
+    rows = np.arange(len(steps) + 1, dtype=np.int32)
+    by_item = sparse.csr_array((leaving, steps.item, rows), (len(steps), n_items)).tocsc()
+    paths = by_item.indptr, by_item.indices, by_item.data, steps.user, steps.indptr
+    onward = steps.item, age, arriving, by_distance, bool((by_distance == 1).all())
 
     def walk(start: int, stop: int) -> Pruned:
         room = keep[start:stop]
         out = np.empty_like(room), np.empty(room.sum(), "i4"), np.empty(room.sum(), "f4")
-        filled = _walk(start, *paths, *steps, data.n_items, room, *out)
+        filled = _walk(first + start, *paths, *onward, n_items, room, *out)
         return out[0], out[1][:filled].copy(), out[2][:filled].copy()
 
-    return gathered(walk, data.n_items, max(256, data.n_items // 256))
+    return gathered(walk, (len(keep), n_items), max(256, n_items // 256))
 
 
-def gathered(prune: Callable[[int, int], Pruned], n_items: int, chunk: int) -> sparse.csr_array:
+def gathered(
+    prune: Callable[[int, int], Pruned], shape: tuple[int, int], chunk: int
+) -> sparse.csr_array:
     """Items x items, from a function that gives the links of the items from start to stop."""
     sizes, target, strength = map(
-        np.concatenate, zip(*map_chunks(prune, n_items, chunk), strict=True)
+        np.concatenate, zip(*map_chunks(prune, shape[0], chunk), strict=True)
     )
     indptr = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
-    return sparse.csr_array((strength, target, indptr), shape=(n_items, n_items))
+    return sparse.csr_array((strength, target, indptr), shape=shape)
 
 
-def strongest_entries(matrix: sparse.csr_array, keep: int) -> sparse.csr_array:
+def strongest_entries(matrix: sparse.csr_array, keep: int | Codes) -> sparse.csr_array:
     """The entries of each row that are furthest from zero. Zeros are dropped."""
     sizes, at, value = _strongest_in(matrix.indptr.astype(np.int64), matrix.data, keep)
     column = matrix.indices[np.repeat(matrix.indptr[:-1], sizes) + at].astype(np.int32)
@@ -104,24 +140,25 @@ def strongest_in_rows(block: Floats, keep: int) -> Pruned:
     return _strongest_in(np.arange(len(block) + 1) * block.shape[1], block.ravel(), keep)
 
 
-def _strongest_in(indptr: Longs, values: Floats, keep: int) -> Pruned:
+def _strongest_in(indptr: Longs, values: Floats, keep: int | Codes) -> Pruned:
     """Entries are numbered from the start of their row."""
     lengths = np.diff(indptr)
     room = int(np.minimum(lengths, keep).sum())
     sizes, at, value = np.empty_like(lengths, np.int32), np.empty(room, "i4"), np.empty(room, "f4")
     numbers = np.arange(lengths.max(initial=0), dtype=np.int32)
-    filled = _prune_rows(indptr, values, numbers, keep, sizes, at, value)
+    each = np.full(len(sizes), keep, np.int64)
+    filled = _prune_rows(indptr, values, numbers, each, sizes, at, value)
     return sizes, at[:filled], value[:filled]
 
 
 @kernel
 def _prune_rows(
-    indptr: Longs, values: Floats, numbers: Codes, keep: int, sizes: Codes, at: Codes, out: Floats
+    indptr: Longs, values: Floats, numbers: Codes, keep: Longs, sizes: Codes, at: Codes, out: Floats
 ) -> int:
     filled = 0
     for row in range(len(sizes)):
         own = values[indptr[row] : indptr[row + 1]]
-        sizes[row] = _strongest(numbers, own, keep, at[filled:], out[filled:])
+        sizes[row] = _strongest(numbers, own, keep[row], at[filled:], out[filled:])
         filled += sizes[row]
     return filled
 

@@ -7,6 +7,7 @@ half-life suits a shop with a busy year and one with twenty quiet ones.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +15,7 @@ from scipy import sparse
 from recsys.compute.parallel import kernel, map_chunks
 from recsys.core.arrays import Codes, Floats, Longs
 from recsys.core.storage import Stored
+from recsys.data.crowd import Crowd
 from recsys.data.interactions import Interactions
 from recsys.data.log import PURCHASE
 from recsys.models.common.weights import strengths
@@ -33,20 +35,15 @@ class Timeline(Stored):
     """Items x ticks."""
 
     @classmethod
-    def of(cls, data: Interactions) -> Timeline:
+    def of(cls, crowd: Crowd) -> Timeline:
         """Each purchase counts at its own time, however many came before it."""
-        if data.log is None:
-            amount = strengths(data)
-        else:
-            counts = data.log.columns().get("kind", PURCHASE) == data.log.strongest
-            amount = (data.per_event(data.liked) & counts).astype(np.float32)
-            data = data.unmerged
-        shares = np.arange(1, _TICKS + 1) / _TICKS
-        ends = np.unique(np.sort(data.time)[np.ceil(shares * len(data)).astype(np.int64) - 1])
-        tick = np.searchsorted(ends, data.time).astype(np.int32)
-        clock = (np.cumsum(np.bincount(tick)) / len(data)).astype(np.float32)
-        amounts = sparse.csr_array((amount, (data.item, tick)), (data.n_items, len(ends)))
-        return cls(ends, clock, amounts)
+        times = np.sort(crowd.sample.unmerged.time)
+        shares = np.arange(1, _TICKS) / _TICKS
+        ends = times[np.ceil(shares * len(times)).astype(np.int64) - 1] if len(times) else times
+        ends = np.unique(np.append(ends, crowd.end))
+        del times
+        sizes, amounts = crowd.sum(partial(_by_tick, ends))
+        return cls(ends, (np.cumsum(sizes) / sizes.sum()).astype(np.float32), amounts)
 
     def tick(self, time: Longs) -> Codes:
         """The last tick that was over by each time; -1 before the first."""
@@ -59,6 +56,19 @@ class Timeline(Stored):
         amounts = self.amounts
         _run_up(amounts.indptr, amounts.indices, amounts.data, self.clock, rates, sums)
         return FadedSums(self, rates, sums)
+
+
+def _by_tick(ends: Longs, data: Interactions) -> tuple[Longs, sparse.csr_array]:
+    """Each tick's events, and each item's amount in it."""
+    if data.log is None:
+        amount = strengths(data)
+    else:
+        counts = data.log.columns().get("kind", PURCHASE) == data.log.strongest
+        amount = (data.per_event(data.liked) & counts).astype(np.float32)
+        data = data.unmerged
+    tick = np.searchsorted(ends, data.time).astype(np.int32)
+    amounts = sparse.csr_array((amount, (data.item, tick)), (data.n_items, len(ends)))
+    return np.bincount(tick, minlength=len(ends)), amounts
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from recsys.compute.parallel import kernel
-from recsys.core.arrays import Floats, Longs
+from recsys.core.arrays import Doubles, Floats, Longs
+from recsys.data.crowd import Crowd
 from recsys.data.rows import Rows
 
 LUKEWARM = 0.6
@@ -27,16 +28,27 @@ def strengths(rows: Rows) -> Floats:
     return strength
 
 
-def padded_item_sizes(rows: Rows, strength: Floats) -> Floats:
+def item_strengths(rows: Rows) -> Doubles:
+    return np.bincount(rows.item, strengths(rows), rows.n_items).astype(np.float64, copy=False)
+
+
+def padded_item_sizes(crowd: Crowd) -> Floats:
     """Unpadded, one chance meeting with a rare item would make the strongest link."""
-    return (np.bincount(rows.item, strength, rows.n_items) + _SHRINKAGE).astype(np.float32)
+    return (crowd.sum(item_strengths) + _SHRINKAGE).astype(np.float32)
 
 
-def damped_by_item_size(rows: Rows, alpha: float, beta: float) -> tuple[Floats, Floats]:
-    """Strengths over size ** alpha, for a link's source, and over size ** beta, for its target."""
+def damped_by_size(
+    rows: Rows, size: Floats, alpha: float, beta: float, activity: float = 0
+) -> tuple[Floats, Floats]:
+    """Strengths over size ** alpha, for a link's source, and over size ** beta, for its target.
+
+    `size` is each item's. The target's is also divided by its user's size ** activity.
+    """
     strength = strengths(rows)
-    size = padded_item_sizes(rows, strength)
-    return strength * (size**-alpha)[rows.item], strength * (size**-beta)[rows.item]
+    leaving, arriving = (strength * (size**-power)[rows.item] for power in (alpha, beta))
+    if activity:
+        arriving *= (rows.user_sizes.astype(np.float32) ** -activity)[rows.user]
+    return leaving, arriving
 
 
 def history_weights(rows: Rows, recency: float) -> Floats:
