@@ -11,7 +11,7 @@ from tasks.reading import fetch, read
 from tasks.rules import rules_for
 from tasks.run import running
 from tasks.served import as_served
-from tasks.serving import recommend, refit_winners
+from tasks.serving import make_lists, refit_winners
 from tasks.training import downsize, split
 
 
@@ -38,8 +38,7 @@ def pipeline(settings: Settings, force: bool = False, compare: bool = False) -> 
         quality = as_served(measured, data, rules, settings, engine)
 
         winners = refit_winners(measured, data, core, settings, engine)
-        served = ServingFiles(data.whole, winners, rules)
-        lists = recommend(served, settings.top, engine)
+        served, lists = make_lists(ServingFiles(data.whole, winners, rules), settings.top, engine)
         evidence = Evidence.gathered(measured, quality, core, plan.notes, settings)
         with attaching_if_held():
             release, is_new = publish(

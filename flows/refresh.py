@@ -10,7 +10,7 @@ from tasks.publishing import Evidence, Outcome, delivering, outcome, publish
 from tasks.reading import fetch, read
 from tasks.rules import rules_for
 from tasks.run import running
-from tasks.serving import fold_into, recommend
+from tasks.serving import fold_into, make_lists
 
 
 @flow(name="recsys-refresh")
@@ -29,7 +29,7 @@ def refresh(settings: Settings, force: bool = False) -> Outcome:
         folded, models = fold_into(current, data, engine)
 
         served = ServingFiles(folded, models, rules_for(folded, inputs, settings, engine))
-        lists = recommend(served, settings.top, engine)
+        served, lists = make_lists(served, settings.top, engine)
         evidence = Evidence.carried_from(current)
         with attaching_if_held():
             release, is_new = publish(

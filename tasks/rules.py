@@ -14,7 +14,7 @@ from recsys.data.files import read_attributes
 from recsys.errors import SettingsError
 from recsys.publishing.deletions import deleted_items
 from recsys.publishing.forgotten import Forgotten
-from recsys.publishing.lapses import may_lapse, naming_rules, was_held_empty, with_something_left
+from recsys.publishing.lapses import may_lapse, naming_rules
 from recsys.publishing.recent import last_remembered, recently_listed
 from recsys.reading.presets import inlined
 from recsys.reading.settings import InputSettings
@@ -72,8 +72,6 @@ def rules_for(data: Folder, inputs: Inputs, settings: Settings, engine: Engine) 
     deleted = np.flatnonzero(deleted_items(home.store, catalogue, described(catalogue))).tolist()
     specs = [ListSpec.of(name, settings, inputs) for name in (None, *settings.lists)]
     last = last_remembered(home.store) if any(spec.recent for spec in specs) else None
-    if last and was_held_empty(home.store):
-        specs[0] = replace(specs[0], recent=0)
     how, forgotten = inlined(settings.input), Forgotten.read(home.forgotten)
     last_folder = last.folder if last else None
     return apply_rules(data, specs, how, deleted, forgotten, last_folder, engine)[RULES]
@@ -118,7 +116,7 @@ def apply_rules(
             )
         return rules
 
-    rules, lists = with_something_left(resolved(main, shop), dataset.ratings), {}
+    rules, lists = resolved(main, shop), {}
     for spec in named:
         try:
             own = resolved(spec, spec.tables(how, forgotten).over(shop))

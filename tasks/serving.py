@@ -1,5 +1,7 @@
 """The winners' final fit, and the tables made from them."""
 
+import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,8 @@ from recsys.models.registry import model_class, model_settings
 from recsys.publishing.release import Release
 from recsys.publishing.tables import TABLE_FILES
 from recsys.serving.roles import Models, roles_needed, roles_played
+from recsys.serving.rules import Rules
+from recsys.serving.server import RULES
 from recsys.settings import Settings
 from tasks.engine import Engine, ServingFiles, StartFiles
 from tasks.night import Measured
@@ -18,6 +22,8 @@ from tasks.reading import Data
 from tasks.references import File, Folder, write_json
 from tasks.stage import stage
 from tasks.training import CORE, MODEL, SUMMARY, data_for
+
+log = logging.getLogger("recsys")
 
 
 def refit_winners(
@@ -86,6 +92,26 @@ def fold_into(release: Release, data: Data, engine: Engine) -> tuple[Folder, dic
 def fold_in(output: Path, release: Path, data: Folder, engine: Engine) -> None:
     """Carry a release's models over to the new ratings, without training."""
     engine.fold_in(release, data, output)
+
+
+def make_lists(served: ServingFiles, top: int, engine: Engine) -> tuple[ServingFiles, Folder]:
+    """The tables, and what they were made from.
+
+    An empty table is never published, so `exclude_recent` would never move on from it.
+    """
+    while True:
+        lists = recommend(served, top, engine)
+        if lists[SUMMARY].read_json()["rows"] or not storage.load(served.rules.path, Rules).recent:
+            return served, lists
+        log.warning("exclude_recent leaves nobody an item, so it counts one release less.")
+        served = replace(served, rules=drop_oldest_release(served.rules)[RULES])
+
+
+@stage("shorten exclude_recent")
+def drop_oldest_release(output: Path, rules: File) -> None:
+    """Let the main list hold again what the oldest of its recent releases did."""
+    before = storage.load(rules.path, Rules)
+    storage.save(replace(before, recent=before.recent[:-1]), output / RULES)
 
 
 @stage("recommend")

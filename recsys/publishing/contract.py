@@ -15,7 +15,6 @@ from recsys.publishing.tables import BUY_AGAIN, RECOMMENDATIONS, PublishedTable,
 from recsys.scoring.metrics import hits
 from recsys.serving.rules import Rules
 
-EMPTY = f"{RECOMMENDATIONS.file}: it is empty, as no user has an item left to list"
 _LABELS = ("title", "category", "source", "because")
 
 
@@ -59,7 +58,7 @@ def table_breaches(
 def emptiness(folder: Path) -> list[str]:
     if any(file.metadata.num_rows for file, _ in row_groups(folder / RECOMMENDATIONS.file)):
         return []
-    return [EMPTY]
+    return [f"{RECOMMENDATIONS.file}: it is empty, as no user has an item left to list"]
 
 
 def _group_breaches(

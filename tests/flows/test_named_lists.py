@@ -6,7 +6,7 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
-from recsys.errors import HeldError, SettingsError
+from recsys.errors import SettingsError
 from recsys.settings import Settings
 from tests.flows.shop import RATINGS, computed
 
@@ -133,9 +133,6 @@ def test_the_main_list_starts_again_once_it_has_shown_everything(shop, more):
     usual = ONE | {"top": 100, "rules": {"exclude_recent": 1} | more}
     shop.run(**usual)
     first = pairs(shop.table())
-    if more:  # only the finished lists show that nothing is left
-        with pytest.raises(HeldError, match="is empty"):
-            shop.refresh(**usual)
     shop.refresh(**usual)
     assert len(pairs(shop.table()) & first) > 0.9 * len(first)
 
