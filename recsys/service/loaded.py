@@ -23,7 +23,8 @@ from recsys.publishing.tables import (
 from recsys.publishing.workspace import Workspace
 from recsys.service.schemas import Listed
 from recsys.service.stored import Row, StoredLists
-from recsys.serving.on_request import ANONYMOUS, Categories, ListRequest, list_for
+from recsys.serving.categories import Categories
+from recsys.serving.on_request import ANONYMOUS, ListRequest, list_for
 from recsys.serving.server import ListServer
 
 _KEPT_LABELS = 1 << 16

@@ -11,6 +11,7 @@ from recsys.data.dataset import Dataset
 from recsys.data.vocabulary import as_ids
 from recsys.errors import SettingsError
 from recsys.reading.settings import InputSettings
+from recsys.serving.categories import Categories
 from recsys.serving.rule_tables import RULE_FILES, RuleTables
 from recsys.serving.rules import Rules, RuleSettings
 
@@ -33,7 +34,10 @@ def with_given(rules: Rules, given: Mapping[str, Any], dataset: Dataset, top: in
         "new_item_slots": rules.new_item_slots,
     }
     plain = {name: value for name, value in given.items() if name not in RULE_FILES}
-    own = Rules.resolve(RuleSettings.parse(standing | plain, "rules"), dataset, _tables(given))
+    settings = RuleSettings.parse(standing | plain, "rules")
+    own = Rules.resolve(settings, dataset, _tables(given))
+    if settings.categories:
+        rules = rules.uncapped_in(Categories(dataset).any_of(settings.categories))
     own = replace(
         own.within(rules).beside(rules),
         pinned=own.pinned if "pinned_items" in given else rules.pinned,

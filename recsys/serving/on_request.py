@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +12,7 @@ from recsys.core.arrays import UNKNOWN, Bools, Codes
 from recsys.data.dataset import Dataset
 from recsys.data.vocabulary import as_ids
 from recsys.serving.carts import with_items
+from recsys.serving.categories import Categories
 from recsys.serving.maker import Finished
 from recsys.serving.server import ListServer
 
@@ -36,32 +35,10 @@ class ListRequest:
         return self.candidates is None and not (self.items or self.categories or self.exclude)
 
 
-@dataclass(frozen=True, eq=False)
-class Categories:
-    dataset: Dataset
-
-    def any_of(self, names: Sequence[str]) -> Bools:
-        """A flag for each item. Case does not matter, as in the rules."""
-        flags = np.zeros(self.dataset.ratings.n_items, bool)
-        for name in {name.casefold() for name in names}:
-            for items in self._items.get(name, ()):
-                flags[items] = True
-        return flags
-
-    @cached_property
-    def _items(self) -> dict[str, list[Codes]]:
-        member, names = self.dataset.catalogue.indicators("categories")
-        by_category, items = member.tocsc(), defaultdict(list)
-        parts = np.split(by_category.indices, by_category.indptr[1:-1])
-        for name, part in zip(names.ids.to_pylist(), parts, strict=False):
-            items[name.casefold()].append(part)
-        return items
-
-
 def list_for(
     server: ListServer, request: ListRequest, length: int, categories: Categories
 ) -> Finished:
-    """A request only narrows the rules: what they bar stays out, even as a candidate."""
+    """What the rules bar stays out, even as a candidate."""
     dataset, ids = server.dataset, as_ids([request.user])
     cart = _codes(dataset, request.items)
     history = with_items(dataset.ratings.history(dataset.user_codes(ids)), cart)
@@ -69,7 +46,8 @@ def list_for(
     if request.candidates is not None:
         wanted = among(dataset, request.candidates)
     if request.categories:
-        wanted &= categories.any_of(request.categories)
+        wanted &= (asked := categories.any_of(request.categories))
+        server = server.with_rules(server.rules.uncapped_in(asked))
     wanted[_codes(dataset, request.exclude)] = False
     # Most of a cart is left out as seen. Only the rest need narrow the rules, which costs more.
     wanted[list(set(cart) - set(history.excluded(server.rules.allow_repeats).item))] = False

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,19 +11,17 @@ from scipy import sparse
 
 from recsys.compute.parallel import kernel
 from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats, Hashes, Longs
-from recsys.core.section import Section, nearest
+from recsys.core.section import Section
 from recsys.core.storage import Stored
 from recsys.data.dataset import Dataset
 from recsys.data.hashing import text_hashes
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
-from recsys.data.vocabulary import Vocabulary
 from recsys.errors import SettingsError
 from recsys.serving.caps import capped_categories, products_with_variants
+from recsys.serving.categories import Categories
 from recsys.serving.exclusions import Exclusions
 from recsys.serving.rule_tables import RuleTables
-
-log = logging.getLogger("recsys")
 
 
 class RuleSettings(Section):
@@ -81,6 +78,8 @@ class Rules(Stored):
     """Those of each named list."""
     adds_repeats: bool = False
     """They allow repeats, and the main list's do not."""
+    capped_categories: int = 0
+    """So many of the first groups are categories."""
 
     @classmethod
     def none(cls, n_items: int) -> Rules:
@@ -104,12 +103,14 @@ class Rules(Stored):
         """
         items, tables = dataset.ratings.items, tables or RuleTables()
         if settings.need_categories:
-            _check_categories(dataset, settings.categories + settings.exclude_categories, may_lapse)
+            named = settings.categories + settings.exclude_categories
+            Categories(dataset).require(named, may_lapse)
         allowed = dataset.present_items() & permitted(settings, dataset, deleted)
         allowed &= tables.in_stock(dataset) & ~tables.blocks(dataset)
         rules = cls.none(len(items))
         if settings.max_per_category:
             rules = rules._capping(capped_categories(dataset, allowed), settings.max_per_category)
+            rules = replace(rules, capped_categories=len(rules.caps))
         if settings.one_variant and dataset.catalogue.has("parent"):
             rules = rules._capping(products_with_variants(dataset), 1)
         suiting = settings.replace(categories=[]) if may_lapse else settings
@@ -159,6 +160,14 @@ class Rules(Stored):
             recent=self.recent + others.recent,
             control=others.control,
         )
+
+    def uncapped_in(self, items: Bools) -> Rules:
+        """For a category's page: no cap on a category that lies wholly within these items."""
+        if not self.capped_categories:
+            return self
+        lifted = (~items).astype(np.float32) @ self.groups == 0
+        lifted[self.capped_categories :] = False
+        return replace(self, caps=np.where(lifted, np.int32(len(items)), self.caps))
 
     def without_users(self, users: Hashes) -> Rules:
         return replace(
@@ -248,10 +257,10 @@ def permitted(settings: RuleSettings, dataset: Dataset, deleted: Bools | None = 
         if deleted is not None:
             allowed &= ~deleted
     if settings.need_categories:
-        member, names = dataset.catalogue.indicators("categories")
-        allowed &= catalogued & ~_in_any(member, names, settings.exclude_categories)
+        categories = Categories(dataset)
+        allowed &= catalogued & ~categories.any_of(settings.exclude_categories)
         if settings.categories:
-            allowed &= _in_any(member, names, settings.categories)
+            allowed &= categories.any_of(settings.categories)
     return allowed
 
 
@@ -260,23 +269,6 @@ def _could_list(settings: RuleSettings, dataset: Dataset, tables: RuleTables) ->
     return bool(permitted(settings.replace(allow_unpublished=True), dataset).any()) and all(
         (dataset.item_codes(ids) != UNKNOWN).any() for ids in tables.allowed
     )
-
-
-def _check_categories(dataset: Dataset, wanted: list[str], may_lapse: bool) -> None:
-    names = dataset.catalogue.indicators("categories")[1].ids.to_pylist()
-    if not names:
-        raise SettingsError("category rules need categories. Name a catalogue with --items.")
-    for name in wanted:
-        if name.casefold() in map(str.casefold, names):
-            continue
-        if not may_lapse:
-            raise SettingsError(f"rules: no item has the category '{name}'; {nearest(name, names)}")
-        log.warning("rules: no item has the category '%s' today.", name)
-
-
-def _in_any(member: sparse.csr_array, names: Vocabulary, wanted: list[str]) -> Bools:
-    known = [name.casefold() for name in names.ids.to_pylist()]
-    return member @ np.isin(known, [name.casefold() for name in wanted]).astype(np.float32) > 0
 
 
 @kernel

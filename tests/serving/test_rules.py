@@ -125,6 +125,27 @@ def test_flat_labels_stay_capped(labels):
     assert list_length([one.split() for one in labels + ["Comedy"] * 4]) == 2
 
 
+def test_asking_for_a_category_lifts_the_caps_inside_it_and_no_others():
+    labels = [
+        "Drama",
+        "Drama",
+        "Drama",
+        "Drama Noir",
+        "Drama Noir",
+        "Drama War",
+        "Drama War",
+        "War",
+    ]
+    catalogue = Attributes.from_columns(
+        id=IDS[1:9], categories=[one.split() for one in labels], parent=["p", "p", *[None] * 6]
+    )
+    dataset = Dataset.join(interactions(("a", "i0")), catalogue)
+    rules = Rules.resolve(RuleSettings(max_per_category=1), dataset)
+    server = ListServer(dataset, Models(train(model_settings("popular"), dataset.ratings)), rules)
+    listed = Recommender(server).recommend(["a"], rules={"categories": ["drama"]})
+    assert listed["item"].tolist() == ["i1", "i3", "i4", "i5", "i6"]  # i2 is a variant of i1
+
+
 @pytest.mark.parametrize("allow", [False, True])
 def test_an_unpublished_item_is_listed_only_on_request(allow):
     catalogue = Attributes.from_columns(id=["x", "y"], tags=[["a=b"], ["a=b", UNPUBLISHED]])

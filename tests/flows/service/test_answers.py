@@ -76,6 +76,11 @@ def test_a_narrowed_list_is_the_librarys(books, user, name, top, category, exclu
     assert not category or {GENRE[item] for item in listed} <= set(map(str.lower, category))
 
 
+def test_a_category_that_is_asked_for_is_not_capped(books):
+    listed = get(books, "/recommendations", category="g1", top=8)
+    assert [GENRE[row["item"]] for row in listed] == ["g1"] * 8
+
+
 @given(user=users, candidates=some(ITEMS, 10, 30))
 def test_candidates_alone_are_listed_and_only_within_the_rules(books, user, candidates):
     answer = post(books, user=user, candidates=[*candidates, "no such item"])
