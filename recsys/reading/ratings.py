@@ -19,6 +19,7 @@ from recsys.data.vocabulary import Vocabulary
 from recsys.reading.batches import read_batches
 from recsys.reading.collector import Collector, as_events
 from recsys.reading.formats.opening import Source
+from recsys.reading.guests import SAMPLE_ROWS, ask_of_guests
 from recsys.reading.mapping.rows import RowPlan
 from recsys.reading.mapping.scales import off_scale, strays
 from recsys.reading.parts import (
@@ -93,6 +94,7 @@ def _read(
 
     columns = rows.columns()
     ids = {name: encoder.finish() for name, encoder in rows.encoders.items() if name in columns}
+    ask_of_guests(plans, ids["user"].take(columns["user"][:: 1 + rows.size // SAMPLE_ROWS].copy()))
     if (products := products_of(ids["item"], catalogue, settings, notes)) is not None:
         encoded = products.dictionary_encode()
         _recode(columns["item"], encoded.indices.to_numpy())

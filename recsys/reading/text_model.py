@@ -22,7 +22,7 @@ _TEXTS_IN_A_JOB = 16
 
 
 def model_files(settings: EmbeddingSettings | None) -> list[Path]:
-    """The tokenizer, the network and any settings for pooling. None if no model is named."""
+    """The tokenizer, the network and any settings for pooling. Empty if none is named."""
     if settings is None:
         return []
     if not all(map(find_spec, ("huggingface_hub", "onnxruntime", "tokenizers"))):

@@ -20,6 +20,7 @@ from recsys.data.merge import aggregate
 from recsys.data.scale import RatingScale
 from recsys.data.vocabulary import Vocabulary
 from recsys.reading.collector import as_events
+from recsys.reading.guests import ask_of_guests
 from recsys.reading.mapping.rows import RowPlan
 from recsys.reading.mapping.scales import off_scale, strays
 from recsys.reading.parts import (
@@ -130,6 +131,7 @@ def _read(
         rejected.add(plans[block.source].table, feather.read_table(block.strays))
     n_rows -= len(rejected) - n_rejected_before
     check_rows(parts, rejected, n_rows)
+    ask_of_guests(plans, census.sampled_users)
 
     written = census.items
     products = products_of(written.ids, catalogue, settings, notes)

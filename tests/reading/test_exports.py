@@ -10,6 +10,7 @@ from recsys.reading.writing import write_ratings
 from recsys.sources.fetch import fetch
 from tests.reading.forms import good_lines, read, rows, write
 from tests.reading.test_attributes import catalogue
+from tests.reading.test_questions import as_printed, asked
 
 SHOPIFY_ORDERS = """Name,Email,Financial Status,Lineitem quantity,Lineitem sku
 #1,ann@example.com,paid,2,tee
@@ -166,10 +167,17 @@ def test_the_column_numbers_that_pandas_writes_are_no_rating(tmp_path):
     assert len(recsys.read_ratings(path, columns=["user", "item", "rating"])) == 2
 
 
-def test_guests_under_one_id_are_pointed_out(tmp_path):
-    path = write(tmp_path, "user,item,rating\n" + good_lines(40) + "NULL,a,3\n" * 20)
-    assert 'drop = { user = ["NULL"] }' in read(path).summary.lines[0]
-    assert "guests" not in read(path, drop={"user": "NULL"}).summary.lines[0]
+@pytest.mark.parametrize("guest", ["NULL", "0", "-1", "Gast", "guest@shop.example", "(not set)"])
+def test_guests_under_one_id_are_a_question_wherever_they_stand(tmp_path, monkeypatch, guest):
+    monkeypatch.setattr(streams, "HEAD_BYTES", 200)
+    path = write(tmp_path, "user,item,rating\n" + good_lines(40) + f"{guest},a,3\n" * 20)
+    (question,) = asked(path, drop={"user": "u0"})
+    assert [read(path, **answer).data.n_users for answer in as_printed(question)] == [40, 41]
+
+
+def test_user_0_may_be_the_busiest_of_all(tmp_path):
+    text = "user,item,rating\n" + good_lines(40) + "0,a,3\n" * 40 + "1,a,3\n" * 20
+    assert read(write(tmp_path, text)).data.n_users == 42
 
 
 def test_amazon_s_2023_reviews_meet_their_metadata_at_the_parent(tmp_path):

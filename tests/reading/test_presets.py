@@ -211,6 +211,13 @@ def test_doubtful_stock_is_a_question_whose_first_answer_is_right(tmp_path, text
     ) + [["a"]]
 
 
+@pytest.mark.parametrize("text", ["id,Zustand\n1,aktiv\n2,Entwurf\n", "id,actif\n1,oui\n2,non\n"])
+def test_a_status_in_another_language_is_a_question_whose_first_answer_is_right(tmp_path, text):
+    with pytest.raises(Questions) as error:
+        on_sale(path := write(tmp_path, text))
+    assert on_sale(path, catalogue=error.value.questions[0].answers[0]) == {"1"}
+
+
 @pytest.mark.parametrize(
     "text", ["id,status\n1,active\n2,Entwurf\n", "id,parent_id\n1,2\n2,1\n3,1\n"]
 )

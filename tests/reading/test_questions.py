@@ -76,6 +76,16 @@ def as_printed(question):
         ({"year": [2023, 2024], "month": [1, 12, 3]}, {"timestamp": "period"}),
         ({"geklickt": ["ja", "nein"]}, {"ignore": ["geklickt"]}),
         ({"date": ["01/02/2024"]}, {"date_order": "day-first"}),
+        (
+            {"Belegart": ["Kauf", "Kauf", "Rückgabe"]},
+            {"event": "Belegart", "events": {"purchase": ["Kauf"], "return": ["Rückgabe"]}},
+        ),
+        (
+            {"行为": ["浏览", "购买"]},
+            {"event": "行为", "events": {"view": ["浏览"], "purchase": ["购买"]}},
+        ),
+        ({"état": ["payée", "payée", "annulée"]}, {"returned": {"état": ["annulée"]}}),
+        ({"status": ["paid", "paid", "storniert"]}, {"statuses": {"cancelled": ["storniert"]}}),
     ],
 )
 def test_a_doubt_is_one_question_and_each_answer_settles_it(tmp_path, columns, likeliest):
@@ -104,6 +114,23 @@ def test_an_unknown_value_after_the_first_rows_stops_the_reading(tmp_path, monke
     assert len(read(path, drop={"event": "share"}).events) == 100
 
 
+@pytest.mark.parametrize("words", [("purchase", "refund"), ("bezahlt", "storniert")])
+def test_a_word_that_matters_is_asked_about_however_late_it_comes(tmp_path, monkeypatch, words):
+    monkeypatch.setattr(streams, "HEAD_BYTES", 200)
+    text = "user,item,zz\n" + f"u,a,{words[0]}\n" * 100 + f"u,a,{words[1]}\n"
+    assert "'zz' may" in asked(write(tmp_path, text))[0].text
+
+
+def test_steps_in_an_unknown_language_show_by_what_they_follow(tmp_path):
+    bought = [(user, item, "osto") for user, item in PAIRS]
+    sent_back = [(user, item, "palautus") for user, item in PAIRS[:4]]
+    (question,) = asked(pd.DataFrame(bought + sent_back, columns=["user", "item", "laji"]))
+    assert "'laji' may say what kind" in question.text
+
+    shops = [(*pair, shop) for pair in PAIRS for shop in ("kauppa", "verkko", "verkko")]
+    assert len(read(pd.DataFrame(shops, columns=["user", "item", "kanava"])).data) == 24
+
+
 def test_an_answer_for_one_of_several_files_applies_to_it_alone(tmp_path):
     parts = [write(tmp_path, "kunde,item\nk,a\n", f"day-{day}.csv") for day in (1, 2)]
     sources = *parts, write(tmp_path, "user,item\nu,a\n")
@@ -120,6 +147,7 @@ def test_an_answer_for_one_of_several_files_applies_to_it_alone(tmp_path):
         {"qty": [1, 1, -1], "total": [4.5, 2.5, -4.5]},
         {"qty": [1], "discount_amount": [0, -0.5], "profit": [2.5, -1.5]},
         {"event_id": list(range(24))},
+        {"Kanal": ["Laden", "Netz", "Netz"]},
         {"status": ["paid", "paid", "cancelled"], "cancel_reason": ["", "", "fraud"]},
     ],
 )

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from recsys.core.arrays import Bools, Doubles
 from recsys.reading.formats.texts import flags, matching, mostly
 from recsys.reading.mapping.ids import as_id_text
-from recsys.reading.mapping.names import NO, YES, column_named, is_called, word
+from recsys.reading.mapping.names import NO, YES, column_named, is_called, meanings, word
 from recsys.reading.mapping.numbers import UNFILLED, UNREADABLE, are_missing, as_numbers
 from recsys.reading.mapping.survey import MOST_COLUMNS, Survey
 from recsys.reading.presets import ItemsLayout
@@ -41,14 +41,27 @@ def status_columns(survey: Survey, layout: ItemsLayout) -> list[str]:
         one for one in others if not is_called(one, "maybe_stock") and _tells(survey, layout, one)
     ]:
         text = f"{listed(doubtful)} may say which items are on sale."
-        survey.ask(text, {"status": usual + doubtful}, {"status": usual})
+        answer: Answer = {"status": usual + doubtful}
+        survey.ask(text, answer | _foreign(survey, doubtful), {"status": usual})
     return usual
+
+
+def _foreign(survey: Survey, columns: list[str]) -> Answer:
+    """The setting that declares the words of other languages in these columns."""
+    known, statuses = meanings(None, "availability"), dict[str, list[str]]()
+    for column in columns:
+        for plain, cell in survey.words(column).items():
+            if plain in known:
+                statuses.setdefault(known[plain], []).append(cell)
+    return {"statuses": statuses} if statuses else {}
 
 
 def _tells(survey: Survey, layout: ItemsLayout, column: str) -> bool:
     """Whether, under any name, it has words both for what is on sale and for what is not."""
-    words = survey.words(column).keys()
-    return all(words & set(map(word, some)) for some in (layout.statuses or {}).values())
+    known = meanings(layout.statuses, "availability")
+    if is_called(column, "maybe_status"):
+        known |= dict.fromkeys(YES, "on_sale") | dict.fromkeys(NO, "off_sale")
+    return {known.get(one) for one in survey.words(column)} >= {"on_sale", "off_sale"}
 
 
 def are_unpublished(survey: Survey, layout: ItemsLayout, statuses: Columns) -> pa.BooleanArray:

@@ -3,14 +3,16 @@ could change what the rows mean, and a result that is absurd."""
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.reading.formats.texts import flags, matching, mostly
+from recsys.reading.formats.table import text_table
+from recsys.reading.formats.texts import JOINER, flags, matching, mostly, single
 from recsys.reading.mapping.marks import guessed
-from recsys.reading.mapping.names import NO, USUAL, YES, fits, is_called, usual_for, word
+from recsys.reading.mapping.names import NO, USUAL, YES, fits, is_called, meanings, usual_for
 from recsys.reading.mapping.numbers import UNFILLED, AmbiguousError, are_negative, as_numbers
 from recsys.reading.mapping.survey import Survey
 from recsys.reading.mapping.times import look_like_times, same_days
@@ -19,6 +21,7 @@ from recsys.reading.questions import Answer, toml
 from recsys.reading.summary import listed
 
 _SMALL = r"(?i)^(-?\d\d?([.,]\d+)?|na|nan|\?|true|false)$"
+_ENOUGH_USERS, _MOST_STEPS, _CHUNKS_FOR_STEPS = 3, 30, 4
 ONE_ROW_EACH = "Write it with a row for each user and item, as pandas' `melt` and `explode` do."
 MATRIX = f"it looks like a matrix, with a column for each item. {ONE_ROW_EACH}"
 
@@ -69,7 +72,7 @@ def ask_of_unused(
             if layout.timestamp is None:
                 _ask_of_time(survey, column, found.get("timestamp", ""))
         else:
-            are_words = _ask_of_words(survey, layout, column, words, "event" in found)
+            are_words = _ask_of_words(survey, layout, column, found)
             if not are_words and layout.rating is None:
                 _ask_of_numbers(survey, column, found)
 
@@ -196,22 +199,25 @@ def _ask_of_flag(survey: Survey, column: str, words: dict[str, str], found: dict
     survey.ask(f"{column!r} is a flag, which may say that only some rows count.", *answers)
 
 
-def _ask_of_words(
-    survey: Survey, layout: EventsLayout, column: str, words: dict[str, str], has_kinds: bool
-) -> bool:
+def _ask_of_words(survey: Survey, layout: EventsLayout, column: str, found: dict[str, str]) -> bool:
     """Kinds of event, mere codes under a name such as `type`, or statuses. True if it is one."""
-    kinds, ignore = layout.events or {}, {"ignore": [column]}
-    others = guessed(words.values(), kinds, "view")
-    n_known = len(words) - sum(map(len, others.values()))
-    statuses = {word(one): name for name, some in (layout.statuses or {}).items() for one in some}
+    kinds, statuses = meanings(layout.events, "events"), meanings(layout.statuses, "statuses")
+    words, ignore = survey.words(column), {"ignore": [column]}
+    if words and words.keys() <= kinds.keys() | statuses.keys():  # a rarer one may come later
+        words = survey.words(column, anywhere=True) or words
+    others = guessed(words.values(), layout.events or {}, "events")
+    n_known = len(words.keys() & kinds.keys())
     undone = [cell for one, cell in words.items() if statuses.get(one) in ("cancelled", "refund")]
     are_kinds = n_known > 1 and 3 * n_known >= len(words)
     is_type = is_called(column, "maybe_event") and (n_known or all(map(str.isdecimal, words)))
     is_state = is_called(column, "state") and 3 * len(words.keys() & statuses.keys()) >= len(words)
     is_telling = (is_state or is_called(column, "telling_words")) and words.keys() - statuses.keys()
     is_doubtful = is_type or (not undone and (is_telling or 2 * n_known >= len(words)))
-    may_be_kinds = is_doubtful and len(words) > 1 and layout.returned is None
-    if (are_kinds or may_be_kinds) and not has_kinds and layout.event is None:
+    is_open = "event" not in found and layout.event is None
+    may_be_kinds = is_open and len(words) > 1 and layout.returned is None
+    if (are_kinds and is_open) or (
+        may_be_kinds and (is_doubtful or (not undone and _are_steps(survey, column, found)))
+    ):
         answers: list[Answer] = [{"event": column} | ({"events": others} if others else {}), ignore]
         text = f"{column!r} may say what kind of event a row is, or what became of it."
         survey.ask(text, *answers[:: 1 if are_kinds else -1])
@@ -219,6 +225,37 @@ def _ask_of_words(
     if undone and layout.returned is None:
         survey.ask(f"{column!r} may mark cancelled orders.", {"returned": {column: undone}}, ignore)
     return bool(undone)
+
+
+def _are_steps(survey: Survey, column: str, found: dict[str, str]) -> bool:
+    """In any language, a return follows a purchase, and a purchase a view."""
+    are_words = matching(survey.values(column), r"\pL").all()
+    if "user" not in found or not are_words or is_called(column, "other_flag"):
+        return False
+    columns = found["user"], found["item"], column
+    if not _follow([survey.cells(one) for one in columns], by=0, errors=1):
+        return False
+    # The first rows show little, as what they follow is mostly older than the export.
+    more = text_table(columns, islice(survey.scan(columns), _CHUNKS_FOR_STEPS))
+    return _follow(more.columns, by=0.3, errors=4)
+
+
+def _follow(cells: list[pa.Array], by: float, errors: float) -> bool:
+    """Of users, items and words: whether some word's pairs have another word too more often than
+    the other pairs are repeated, `by` this share and by so many standard errors."""
+    users, items, words = map(single, cells)
+    pairs = pc.binary_join_element_wise(users, items, JOINER)
+    rows = pa.table({"user": users, "pair": pairs, "word": words}).drop_null()
+    user, pair, word = (single(one).dictionary_encode().indices.to_numpy() for one in rows)
+    sizes = np.bincount(pair)
+    for code in np.unique(word)[:_MOST_STEPS]:
+        own = np.bincount(pair[word == code], minlength=len(sizes))
+        met, repeated = (sizes > own)[own > 0], (sizes > 1)[sizes > own]
+        if (n_users := len(np.unique(user[word == code]))) >= _ENOUGH_USERS and len(repeated):
+            usual = repeated.mean()
+            if met.mean() - usual > max(by, errors * np.sqrt(usual * (1 - usual) / n_users)):
+                return True
+    return False
 
 
 def _ask_of_time(survey: Survey, column: str, time: str) -> None:

@@ -13,7 +13,7 @@ from recsys.core.arrays import Kinds
 from recsys.data.events import Kind
 from recsys.reading.formats.texts import as_text, flags
 from recsys.reading.mapping.ids import as_id_text
-from recsys.reading.mapping.names import YES, column_named, is_called, word
+from recsys.reading.mapping.names import YES, column_named, is_called, meanings, word
 from recsys.reading.mapping.numbers import UNFILLED
 from recsys.reading.mapping.survey import Survey
 from recsys.reading.presets import EventsLayout
@@ -72,8 +72,8 @@ def marks_of(
 
     def add_words(column: str, setting: str) -> None:
         words = getattr(layout, setting).items()
-        meanings = {one: int(_MEANINGS[meaning]) for meaning, some in words for one in some}
-        marks.append(Mark(column, meanings, UNKNOWN_WORD, setting))
+        codes = {one: int(_MEANINGS[meaning]) for meaning, some in words for one in some}
+        marks.append(Mark(column, codes, UNKNOWN_WORD, setting))
 
     add("keep", layout.keep, STANDS, LEFT_OUT)
     add("drop", layout.drop, LEFT_OUT, STANDS)
@@ -117,19 +117,20 @@ def _ask(survey: Survey, layout: EventsLayout, mark: Mark, values: list[str]) ->
     if len(values) > _MOST_WORDS:
         return survey.ask(text, none)
     known = getattr(layout, mark.setting)
-    guess = guessed(values, known, "view" if is_event else "completed")
+    guess = guessed(values, known, mark.setting)
     return survey.ask(f"{text} Each is one of {', '.join(known)}.", {mark.setting: guess}, none)
 
 
 def guessed(
-    values: Iterable[str], known: Mapping[Any, list[str]], otherwise: str
+    values: Iterable[str], known: Mapping[Any, list[str]], setting: str
 ) -> dict[str, list[str]]:
-    """Each value goes with the longest known word that it holds."""
-    meaning_of = {word(one): meaning for meaning, some in known.items() for one in some}
+    """Of "events" or "statuses". Each unknown value goes with the longest word that it holds."""
+    meaning_of = meanings(known, setting)
+    declared = {word(one) for some in known.values() for one in some}
     guess: dict[str, list[str]] = {}
-    for value in values:
-        if word(value) not in meaning_of:
-            inside = [one for one in meaning_of if len(one) > 2 and one in word(value)]
-            meaning = meaning_of[max(inside, key=len)] if inside else otherwise
-            guess.setdefault(meaning, []).append(value)
+    for value in (value for value in values if word(value) not in declared):
+        inside = [one for one in meaning_of if len(one.encode()) > 2 and one in word(value)]
+        otherwise = "view" if setting == "events" else "completed"
+        meaning = meaning_of[max(inside, key=len)] if inside else otherwise
+        guess.setdefault(meaning, []).append(value)
     return guess

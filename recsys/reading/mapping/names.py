@@ -3,9 +3,10 @@
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 USUAL = tomllib.loads(Path(__file__).with_name("usual.toml").read_text("utf-8"))
 YES, NO = USUAL["words"]["flags"].values()
@@ -48,6 +49,12 @@ def usual_for(role: str, kind: str, columns: Iterable[str]) -> list[str]:
     columns = list(columns)
     tiers = ([one for one in columns if fits(one, tier)] for tier in USUAL["roles"][kind][role])
     return next(filter(None, tiers), [])
+
+
+def meanings(known: Mapping[Any, list[str]] | None, foreign: str) -> dict[str, str]:
+    """By its plain form, what each known word means, and each of a table of foreign ones."""
+    tables = USUAL["foreign"][foreign], known or {}
+    return {word(one): name for table in tables for name, some in table.items() for one in some}
 
 
 def column_named(name: str, columns: Sequence[str]) -> str | None:

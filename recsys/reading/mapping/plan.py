@@ -1,28 +1,23 @@
 """Deciding how to read one table of events: a column for each role, and the cells' forms."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from recsys.data.tally import Tally
 from recsys.errors import InputError
 from recsys.reading.formats.derived import Joined, Unfolded
 from recsys.reading.formats.texts import matching
 from recsys.reading.mapping import doubts, times
-from recsys.reading.mapping.ids import are_floats, as_id_text
+from recsys.reading.mapping.ids import are_floats
 from recsys.reading.mapping.marks import ask_of_unknown_words, marks_of
 from recsys.reading.mapping.names import column_named, fits, key
-from recsys.reading.mapping.numbers import MISSING_WORDS, AmbiguousError, as_numbers, decimal_mark
+from recsys.reading.mapping.numbers import AmbiguousError, as_numbers, decimal_mark
 from recsys.reading.mapping.roles import roles_of
 from recsys.reading.mapping.rows import ID_ROLES, RowPlan
 from recsys.reading.mapping.scales import doubt_of_scale
 from recsys.reading.mapping.survey import MOST_COLUMNS, Survey
 from recsys.reading.presets import EventsLayout
-
-_GUESTS = ("0", "-1", "guest", "anonymous", "unknown", *MISSING_WORDS)
 
 DateOrder = Callable[[str], str]
 
@@ -84,14 +79,10 @@ def plan_table(
     table = survey.table
     if layout.item_separator:
         table = Unfolded.split(table, found["item"], layout.item_separator)
-    plan = RowPlan(
-        table, layout, found, marks, decimal, form, floats, survey.section, one_user, money
+    emails = "user" in found and bool(matching(survey.values(found["user"])[:1000], "@").any())
+    return RowPlan(
+        table, layout, found, marks, decimal, form, floats, survey.section, one_user, money, emails
     )
-    if users := found.get("user"):
-        cells = as_id_text(survey.values(users), floats[users])
-        guest = None if any(mark.column == users for mark in marks) else _guest(cells)
-        plan = replace(plan, guest=guest, has_emails=bool(matching(cells[:1000], "@").any()))
-    return plan
 
 
 def _forms(
@@ -117,11 +108,3 @@ def _forms(
     except AmbiguousError as error:
         survey.ask(str(error), *error.answers)
     return decimal, form
-
-
-def _guest(users: pa.StringArray) -> str | None:
-    """An id under which many people seem to be filed."""
-    counts = pa.table(pc.value_counts(users.drop_null()).flatten(), ["id", "rows"])
-    top = counts.sort_by([("rows", "descending")])[:2].to_pydict()
-    stands_out = len(counts) >= 10 and top["rows"][0] >= 10 * top["rows"][1]
-    return top["id"][0] if stands_out and top["id"][0].lower() in _GUESTS else None

@@ -74,7 +74,6 @@ class RowPlan:
     one_user: str | None = None
     money: Sequence[str] = ()
     """The columns in which a number below 0, on a purchase, is a question."""
-    guest: str | None = None
     has_emails: bool = False
     needs_ids: bool = False
     """Whether a row with no user or item is unreadable even among orders."""
@@ -108,11 +107,6 @@ class RowPlan:
         text += f": {', '.join(used)}."
         if unused := [column for column in self.table.columns if column not in self._used]:
             text += f" Not used: {listed(unused, 8)}."
-        if self.guest:
-            text += (
-                f" The user {self.guest!r} has far more rows than any other. If it stands for "
-                f'guests, set `input.drop = {{ user = ["{self.guest}"] }}`.'
-            )
         return text
 
     def _origin(self, role: str) -> str:

@@ -84,9 +84,13 @@ class Survey:
     def whole(self, columns: Sequence[str]) -> pa.Table:
         return text_table(columns, self.scan(columns))
 
-    def words(self, column: str, most: int = 30) -> dict[str, str]:
+    def words(self, column: str, most: int = 30, anywhere: bool = False) -> dict[str, str]:
         """The column's few distinct values, by their plain form; none if they are many."""
         distinct = single(self.values(column)).unique()
+        for part in self.scan([column]) if anywhere else ():
+            distinct = pa.concat_arrays([distinct, as_text(part[column]).drop_null()]).unique()
+            if len(distinct) > most:
+                break
         return {word(one): one for one in distinct.to_pylist()} if len(distinct) <= most else {}
 
     def ask(self, text: str, *answers: Answer) -> None:

@@ -8,13 +8,14 @@ from recsys.data.attributes import SCHEMA
 from recsys.errors import InputError
 from recsys.reading.formats.texts import JOINER, as_text, flags, matching, single
 from recsys.reading.mapping.names import fits
+from recsys.reading.mapping.numbers import NUMBER
 from recsys.reading.mapping.survey import Survey
 from recsys.reading.presets import ItemsLayout
 
 _NAME = ".*(vector|embedding)s?"
 _BRACKETS = "[]{}() \t\r\n"
 _BETWEEN = rf"\s*[,{JOINER}]\s*|\s+"
-_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_NUMBER = NUMBER.strip("^$")
 _NUMBERS = rf"^[\[{{(\s]*{_NUMBER}(({_BETWEEN}){_NUMBER})+"
 _REMEDY = 'Export it again, or set `input.catalogue.vector = ""` to do without vectors.'
 
@@ -56,7 +57,7 @@ def _as_numbers(values: pa.Array) -> pa.FloatArray:
     """Null for what is no number."""
     if not (pa.types.is_floating(values.type) or pa.types.is_integer(values.type)):
         text = as_text(values)
-        values = pc.if_else(matching(text, f"^{_NUMBER}$"), text, None)
+        values = pc.if_else(matching(text, NUMBER), text, None)
     return values.cast(pa.float32(), safe=False)
 
 
