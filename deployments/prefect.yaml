@@ -1,4 +1,4 @@
-# Both flows, on a work pool of your own Prefect server. See docs/scheduling.md.
+# Both flows, on a work pool of your own Prefect server. See docs/prefect.md.
 #
 #   prefect worker start --pool recsys --type process
 #   RECSYS_CONFIG=nightly.toml prefect deploy --all --prefect-file deployments/prefect.yaml

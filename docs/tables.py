@@ -25,10 +25,12 @@ _BOUNDS = {"ge": "at least", "gt": "over", "le": "at most", "lt": "under"}
 def pages() -> dict[Path, str]:
     """Each page as it should be."""
     reference, models = _Reference(), _Reference()
+    # What several models share is told under the first of them.
+    names = sorted(MODELS, key=lambda name: name != "blend")
     parts = {
         "settings.md": [*reference.section(Settings, ""), *reference.section(Query, "", "A query")],
         "model-settings.md": [
-            block for name in MODELS for block in models.section(model_class(name), f"model.{name}")
+            block for name in names for block in models.section(model_class(name), f"model.{name}")
         ],
         "commands.md": list(_commands()),
     }

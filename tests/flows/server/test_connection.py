@@ -65,7 +65,7 @@ def test_a_damaged_history_gives_one_error_line_that_names_it(site):
 
 
 def test_the_python_example_in_the_docs_runs_and_runs_again(site):
-    [example] = examples("scheduling.md", "python")
+    [example] = examples("prefect.md", "python")
     (site.folder / "nightly.toml").write_text('source = "ratings.csv"\nmodels = "popular"')
     after = "import os; assert 'PREFECT_API_URL' not in os.environ"
     # The second time inside an event loop, as in a notebook.

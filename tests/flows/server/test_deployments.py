@@ -18,8 +18,8 @@ def test_a_worker_runs_what_prefect_yaml_deploys(site, served):
     (site.folder / "nightly.toml").write_text(
         'source = "ratings.csv"\nmodels = "ease"\neffort = "quick"'
     )
-    login = shell_example("scheduling.md", "PREFECT_API_URL").replace("4200", str(served.port))
-    quiet, worker, deploy = shell_example("scheduling.md", "prefect deploy").splitlines()
+    login = shell_example("prefect.md", "PREFECT_API_URL").replace("4200", str(served.port))
+    quiet, worker, deploy = shell_example("prefect.md", "prefect deploy").splitlines()
     start = f"cd {served.site.folder}\n{login}cd {site.folder}\n{quiet}\n"
     site.environment["PREFECT_WORKER_QUERY_SECONDS"] = "1"
     with site.started("-ec", f"{start}exec {RECSYS.parent}/{worker}", program="bash"):
