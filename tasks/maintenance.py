@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from recsys.core.atomic import remove, remove_unfinished
+from recsys.core.places import is_url
 from recsys.data import files
 from recsys.data.attributes import Attributes
 from recsys.data.dataset import RATINGS, Dataset
@@ -31,8 +32,7 @@ from recsys.serving.rule_tables import RuleTables
 from recsys.serving.server import ListServer
 from recsys.settings import LASTING, Settings, require_complete
 from recsys.sources.credentials import Secrets
-from recsys.sources.fetch import fetch
-from recsys.sources.locate import Source, source_files
+from recsys.sources.locate import Source, locate, remove_copies, source_files
 from recsys.spark import session
 
 log = logging.getLogger("recsys")
@@ -78,6 +78,8 @@ class Maintenance:
 
         One step that fails does not stop the others. Returns what failed.
         """
+        if self.workspace.forgotten.exists():  # a source may still hold them
+            remove_copies(self.workspace.downloads)
         failures: list[str] = []
         is_erasing = self.workspace.erasure_due.exists()
         if is_erasing:
@@ -101,9 +103,8 @@ class Maintenance:
         from recsys.publishing.erasure import erase
 
         home = self.workspace
-        for copy in (home.cache, home.downloads, home.rejects, home.last_error):
+        for copy in (home.cache, home.rejects, home.last_error, home.root / session.LOG):
             remove(copy)
-        remove(home.root / session.LOG)
         remove_unfinished(home.root)
         with self._backends() as backend_for:
             erase(home.store, Forgotten.read(home.forgotten), backend_for)
@@ -136,15 +137,21 @@ class Maintenance:
         from recsys.reading.attributes import read_catalogue
 
         settings = self.settings
-        paths = self._files(settings.items) if settings.items else []
-        for source in [] if paths else settings.source:
-            if isinstance(source, str) and Path(source).is_absolute():
-                found = fetch(source, self.workspace.downloads)
-                paths += sorted_by_content(found, settings.input).items
+        paths = self._files(settings.items) if settings.items else self._catalogue_among_sources()
         if not paths:
             return None
-        catalogue = read_catalogue(list(dict.fromkeys(paths)), settings.input, [])
+        catalogue = read_catalogue(paths, settings.input, [])
         return catalogue.folded() if settings.input.fold_variants else catalogue
+
+    def _catalogue_among_sources(self) -> list[Path]:
+        """As a run finds it. A query has none, and that of a named data set never changes."""
+        texts = (one for one in self.settings.source if isinstance(one, str))
+        if not (sources := [one for one in texts if is_url(one) or Path(one).is_absolute()]):
+            return []
+        for source in sources:
+            require_complete(source)
+        found = locate(sources, {}, self.workspace.downloads, self.secrets)
+        return sorted_by_content(found, self.settings.input).items
 
     def _files(self, source: Source) -> list[Path]:
         require_complete(source)

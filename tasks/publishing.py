@@ -132,13 +132,13 @@ def delivering(settings: Settings) -> Iterator[None]:
     A release that stays current then loses the items that may no longer be listed.
     """
     maintenance = Maintenance(settings, prefect_secret)
-    for destination in settings.destinations:
-        # A database that is down now may be up by the end, but a wrong setting stays wrong.
-        with suppress(TransientError):
-            destination.check(prefect_secret)
     try:
+        for destination in settings.destinations:
+            # A database that is down now may be up by the end, but a wrong setting stays wrong.
+            with suppress(TransientError):
+                destination.check(prefect_secret)
         yield
-    except RecsysError:
+    except Exception:
         maintenance.restock()
         for failure in maintenance.deliver(load):
             log.warning("%s", failure)

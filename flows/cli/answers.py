@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from flows.cli.options import Config, Json, Output, Top, WorkspaceFolder, workspace_of
+from flows.cli.options import Config, Json, Output, Top, WorkspaceFolder, table_file, workspace_of
 from flows.cli.terminal import narrating, printable, say, say_json, say_table
 from recsys.errors import SettingsError
 from recsys.publishing.release import Release
@@ -109,7 +109,7 @@ def audience(
     title: Annotated[bool, Option("--title", help="Search the titles for any text.")] = False,
     top: Annotated[int, Option(metavar="N", min=1, help="How many users.")] = 100,
     output: Annotated[
-        Path | None, Option(metavar="FILE", help="Write a .csv or .parquet file.")
+        Path | None, Option(metavar="FILE", callback=table_file, help="Write a .csv or .parquet file.")
     ] = None,
     as_json: Json = False,
     config: Config = None,

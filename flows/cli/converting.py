@@ -27,7 +27,6 @@ log = logging.getLogger("recsys")
 
 
 def convert_sources(settings: Settings, output: Path, events: bool = False) -> dict[str, int]:
-    _check_output(output, [])
     sources = settings.locate(no_secrets)
     _check_output(output, sources.ratings + sources.items)
     folds = settings.items is not None and settings.input.fold_variants
@@ -59,8 +58,6 @@ def predict_pairs(model: Recommender, pairs: str, settings: Settings, output: Pa
 
 
 def _check_output(output: Path, inputs: list[Path]) -> None:
-    if output.suffix.lower() not in (".parquet", ".csv"):
-        raise SettingsError(f"--output {output}: end the name with .parquet or .csv.")
     if output.exists() and any(output.samefile(path) for path in inputs):
         raise SettingsError(f"{output} is an input, which would be lost. Name another --output.")
 

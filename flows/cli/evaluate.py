@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from flows.cli.options import Config, Json
 from flows.cli.terminal import narrating, say, say_json, say_table
+from recsys.publishing.workspace import Workspace
 
 
 def evaluate(
@@ -25,17 +26,23 @@ def evaluate(
 ) -> None:
     """Score any lists on later events, with the leaderboard's metrics."""
     import recsys
+    from flows.cli.converting import no_secrets
     from recsys.report.glossary import metrics
+    from recsys.sources.locate import source_files
 
     settings = recsys.Settings.load(config)
+    items = settings.items
     with narrating():
+        if not isinstance(items, str | None):
+            (result,) = source_files(items, Workspace(settings.workspace).downloads, no_secrets)
+            items = str(result)
         scores = recsys.evaluate(
             lists,
             against,
             earlier=earlier or None,
             k=settings.evaluation.k if k is None else k,
             liked=settings.evaluation.liked,
-            items=settings.items if isinstance(settings.items, str) else None,
+            items=items,
             input=settings.input.model_dump(exclude_unset=True),
         )
     if as_json:

@@ -7,9 +7,17 @@ from typing import Annotated
 from typer import Argument, Option
 
 from recsys.core.places import local_path
+from recsys.errors import SettingsError
 from recsys.publishing.workspace import DEFAULT_WORKSPACE, Workspace
 
 DEFAULT_CONFIG = Path("recsys.toml")
+
+
+def table_file(output: Path | None) -> Path | None:
+    if output and local_path(output).suffix.lower() not in (".parquet", ".csv"):
+        raise SettingsError(f"--output {output}: end the name with .parquet or .csv.")
+    return output
+
 
 WorkspaceFolder = Annotated[
     Path | None,
@@ -28,7 +36,7 @@ UserInfo = Annotated[str | None, Option(metavar="FILE", help="Users' attributes.
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Verbose = Annotated[bool, Option("--verbose", help="Say how long each stage took.")]
 Output = Annotated[
-    Path, Option("--output", metavar="FILE", callback=local_path, help="A .parquet or .csv file.")
+    Path, Option("--output", metavar="FILE", callback=table_file, help="A .parquet or .csv file.")
 ]
 Top = Annotated[int | None, Option("--top", metavar="N", min=1, help="The length of a list.")]
 

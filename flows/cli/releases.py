@@ -25,7 +25,7 @@ def releases(
 ) -> None:
     """List the releases and the held runs, newest first."""
     store = workspace_of(workspace, config).store
-    found = sorted(store.releases() + store.held(), key=lambda one: one.id, reverse=True)
+    found = store.kept()[::-1]
     current = store.current() if found else store.require_current()
     rows = [_row(release, release == current) for release in found]
     if as_json:

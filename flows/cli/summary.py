@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -67,7 +68,7 @@ def show_outcome(outcome: Outcome) -> None:
 def _verdict(release: Release) -> str:
     """The report's headline. To work it out again would take the release's models and rules."""
     (headline,) = re.findall("<h1>(.*?)</h1>", (release.folder / REPORT).read_text("utf-8"), re.S)
-    return " ".join(re.sub("</?em>", "", headline).split())
+    return html.unescape(" ".join(re.sub("</?em>", "", headline).split()))
 
 
 def _show_sample(release: Release) -> None:

@@ -45,9 +45,9 @@ def erase(
     store: ReleaseStore, forgotten: Forgotten, backend_for: Callable[[Path], Backend]
 ) -> None:
     """What cannot be written again without them is deleted. It is safe to repeat after a crash."""
-    if current := store.current():
-        current.require_whole()
-    for release in store.releases() + store.held():
+    if store.releases():  # without a current one, the destinations could not be loaded again
+        store.require_current().require_whole()
+    for release in store.kept():
         if not release.folder.exists():
             continue
         is_current = release == store.current()

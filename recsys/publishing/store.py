@@ -41,6 +41,10 @@ class ReleaseStore:
         """The runs that the gate held back, oldest first."""
         return self._in("held")
 
+    def kept(self) -> list[Release]:
+        """Releases and held runs, oldest first."""
+        return sorted(self.releases() + self.held(), key=lambda one: one.id)
+
     def current(self) -> Release | None:
         if self.link.is_symlink():
             target = self.link.readlink()
@@ -79,8 +83,8 @@ class ReleaseStore:
     def next_folder(self, fingerprint: str) -> Path:
         """Its name sorts after every other's, whatever the clock says."""
         moment = datetime.now(UTC)
-        if taken := [moment_of(one.id) for one in self.releases() + self.held()]:
-            latest = datetime.strptime(max(taken), _ID_TIME).replace(tzinfo=UTC)
+        if kept := self.kept():
+            latest = datetime.strptime(moment_of(kept[-1].id), _ID_TIME).replace(tzinfo=UTC)
             moment = max(moment, latest + timedelta(seconds=1))
         return self.folder / "releases" / f"{moment:{_ID_TIME}}-{fingerprint[:8]}"
 

@@ -1,9 +1,11 @@
 """Every source that the settings name, as local files."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from recsys.core.atomic import remove, remove_unfinished
 from recsys.errors import SettingsError
 from recsys.sources.credentials import Secrets
 from recsys.sources.fetch import fetch, fetch_files
@@ -11,6 +13,8 @@ from recsys.sources.folders import Located, name_for
 from recsys.sources.sql import Query, export
 
 Source = str | Query
+
+_COPIES = re.compile(r"([\w-]+-)?[0-9a-f]{16}|unzipped|queries")
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,17 @@ def locate(
 
     return Sources(
         ratings=gathered("ratings"),
-        items=files(others["items"]) or gathered("items"),
-        user_info=files(others["user_info"]) or gathered("user_info"),
+        items=files(others.get("items")) or gathered("items"),
+        user_info=files(others.get("user_info")) or gathered("user_info"),
         rules={
             rule: files(one) for rule, one in others.items() if rule not in ("items", "user_info")
         },
     )
+
+
+def remove_copies(downloads: Path) -> None:
+    """All that was downloaded, unpacked or queried. A file of the user's own there stays."""
+    remove_unfinished(downloads)
+    for path in list(downloads.glob("*")):
+        if path.is_dir() and _COPIES.fullmatch(path.name):
+            remove(path)

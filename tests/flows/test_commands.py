@@ -1,11 +1,14 @@
 import json
+import sqlite3
 import sys
+from contextlib import closing
 from importlib.metadata import version
 
 import pandas as pd
 import pytest
 
 import recsys
+from flows.cli.evaluate import evaluate
 from flows.deploying import parameters_of
 from tests.flows.shop import RATINGS
 from tests.report.releases import words as report_words
@@ -93,6 +96,17 @@ def test_convert_merges_repeats_and_reads_back(shop, name):
     pd.testing.assert_frame_equal(back[list(RATINGS)], RATINGS)
 
 
+def test_evaluate_folds_variants_by_a_catalogue_that_is_a_query(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with closing(sqlite3.connect("shop.db")) as database:
+        database.execute("CREATE TABLE p AS SELECT 'MUG-RED' sku, 'mug' parent_sku, 'Mug' title")
+    (config := tmp_path / "shop.toml").write_text('items = {path = "shop.db", sql = "SELECT * FROM p"}')
+    (tmp_path / "lists.csv").write_text("user,rank,item\nann,1,mug\n")
+    (tmp_path / "later.csv").write_text("user,item\nann,MUG-RED\n")
+    evaluate("lists.csv", ["later.csv"], as_json=True, config=config)
+    assert json.loads(capsys.readouterr().out)["recall"] == 1
+
+
 def test_rollback_goes_back_in_the_workspace_and_the_destinations(shop):
     to_csv = [{"kind": "csv", "path": shop.folder / "export"}]
     first, second = shop.run(top=2, destinations=to_csv), shop.run(top=3, destinations=to_csv)
@@ -125,6 +139,7 @@ def test_a_title_stays_text_in_the_terminal(shop):
         (["run", "--tpo", "3"], "--top"),
         (["recommend", "U001"], "nothing is published"),
         (["convert", "ratings.csv", "--output", "ratings.csv"], "would be lost"),
+        (["audience", "I001", "--output", "users.xlsx"], "end the name with"),
     ],
 )
 def test_bad_input_gives_one_error_line_and_no_traceback(shop, words, message):

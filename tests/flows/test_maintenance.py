@@ -13,6 +13,8 @@ from recsys.errors import HeldError, InputError, RecsysError, SettingsError
 from recsys.publishing import erasure
 from recsys.publishing.release import Release
 from recsys.publishing.workspace import Workspace
+from recsys.service.explorer.views import why_barred
+from recsys.service.loaded import LoadedRelease
 from recsys.settings import Settings
 from tests.flows.shop import RATINGS, Shop, traces
 
@@ -52,6 +54,40 @@ def test_a_rollback_keeps_the_last_known_bars_where_the_stock_cannot_be_read(sho
     releases.rollback(workspace=shop.workspace)
     assert Release(shop.current.resolve()).manifest.restocks == first.release
     assert sold_out not in set(shop.table()["item"])
+
+
+def test_a_rollback_reads_again_a_catalogue_that_came_with_a_remote_folder(shop):
+    (export := shop.folder / "export").mkdir()
+    shop.ratings.rename(export / "ratings.csv")
+    catalogue = pd.read_csv(shop.items)
+    catalogue.to_csv(export / "catalogue.csv", index=False)
+    first = shop.run(source=export.as_uri(), items=None, **QUICK)
+    dropped = shop.table("popular")["item"][0]
+    catalogue[catalogue["item"] != dropped].to_csv(export / "catalogue.csv", index=False)
+    releases.rollback(first.release, workspace=shop.workspace)
+    assert dropped not in set(shop.table()["item"])
+
+
+def test_any_failed_run_keeps_the_current_release_to_the_blocks(shop, monkeypatch):
+    def crash(*arguments):
+        raise MemoryError
+
+    shop.run(lists={"email": {"top": 3}}, **QUICK)
+    first, second = shop.table("popular")["item"][:2]
+    settings = QUICK | {"rules": {"blocked_items": (blocked := shop.folder / "blocked.txt")}}
+    blocked.write_text(f"item\n{first}")
+    with pytest.raises(SettingsError, match="not a writable folder"):
+        shop.run(destinations=[{"kind": "csv", "path": blocked / "out"}], **settings)
+    assert first not in set(shop.table()["item"])
+    blocked.write_text(f"item\n{second}")
+    monkeypatch.setattr(Settings, "locate", crash)
+    with pytest.raises(MemoryError):
+        shop.run(**settings)
+    assert second not in set(shop.table()["item"])
+
+    # The release still has the named list, which its settings now lack.
+    loaded = LoadedRelease(home := Workspace(shop.workspace), home.store.current())
+    assert "blocked" in why_barred(loaded, int(loaded.dataset.item_codes([second])[0]), "email")
 
 
 def test_held_nights_follow_the_stock_both_ways_and_make_no_needless_release(shop):
@@ -160,8 +196,11 @@ def test_a_forgotten_user_is_gone_for_good_and_others_keep_their_lists(shop, wit
     pd.testing.assert_frame_equal(shop.table(), others)
     releases.rollback(workspace=shop.workspace)
     assert shop.table()["rank"].max() == 3
-    assert shop.run(**with_ann).input.users == 199
+    (own := shop.workspace / "downloads" / "notes.txt").parent.mkdir(exist_ok=True)
+    own.touch()
+    assert shop.run(source=shop.ratings.as_uri(), **with_ann).input.users == 199
     assert traces_of_ann(shop) == []
+    assert list(own.parent.iterdir()) == [own]
 
 
 def test_the_next_run_finishes_an_erasure_that_was_cut_short(shop, with_ann, monkeypatch):
@@ -172,5 +211,9 @@ def test_the_next_run_finishes_an_erasure_that_was_cut_short(shop, with_ann, mon
         patch.setattr(erasure, "finish", full_disk)
         with pytest.raises(RecsysError, match="not complete"):
             releases.forget([ANN], workspace=shop.workspace)
+    link = shop.current.rename(shop.folder / "link")
+    with pytest.raises(RecsysError, match=r"current is missing.*not complete"):
+        releases.forget([ANN], workspace=shop.workspace)
+    link.rename(shop.current)
     shop.refresh(**with_ann)
     assert traces_of_ann(shop) == []

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.core.batches import BATCH_ROWS, map_ahead
-from recsys.data.rows import NO_TIME
+from recsys.data.log import NO_TIME, PURCHASE, RETURN, Kind
 from recsys.publishing.destinations.columns import importable_lines
 from recsys.publishing.destinations.folder import FolderDestination
 from recsys.publishing.tables import (
@@ -53,6 +53,7 @@ _HEADERS = {
         "rating": "rating:double",
         "count": "count:double",
         "timestamp": "timestamp:long",
+        "kind": "kind",
     },
     "recommended.csv": {
         "user": ":START_ID(User)",
@@ -142,9 +143,12 @@ def _items(catalogue: Attributes, release: Path) -> pa.Table:
 
 
 def _rated(ratings: Interactions) -> Iterator[pa.RecordBatch]:
+    kinds = pa.array([kind.name.lower() for kind in Kind])
     for start in range(0, len(ratings), BATCH_ROWS):
         rows = slice(start, start + BATCH_ROWS)
         time = np.asarray(ratings.time[rows])
+        standing = PURCHASE if ratings.log is None else ratings.log.standing[rows]
+        is_sent_back = (standing == PURCHASE) & (ratings.count[rows] == 0)
         yield pa.record_batch(
             {
                 "user": ratings.users.decode(ratings.user[rows]),
@@ -152,5 +156,6 @@ def _rated(ratings: Interactions) -> Iterator[pa.RecordBatch]:
                 "rating": pa.array(ratings.rating[rows], from_pandas=True),
                 "count": ratings.count[rows],
                 "timestamp": pa.array(time, mask=time == NO_TIME),
+                "kind": kinds.take(np.where(is_sent_back, RETURN, standing)),
             }
         )

@@ -112,12 +112,12 @@ def explorer(
 
     @app.get("/releases")
     def releases() -> Response:
-        kept = sorted(store.releases() + store.held(), key=lambda one: one.id, reverse=True)
+        kept = store.kept()[::-1]
         return show("releases.html", releases=kept, current=store.current(), report=report_address)
 
     @app.get("/releases/{name}/report")
     def report(name: str) -> Response:
-        for release in store.releases() + store.held():
+        for release in store.kept():
             if moment_of(release.id) == moment_of(name):
                 if not release.has_report():
                     raise HTTPException(404, "This release's report is damaged. Run again.")

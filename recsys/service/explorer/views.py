@@ -101,7 +101,7 @@ def why_barred(loaded: LoadedRelease, item: int, name: str | None = None) -> str
     """A release keeps which items were allowed, and the settings, but no copy of the stock."""
     dataset, rules = loaded.dataset, loaded.named(name)[0].rules
     settings = loaded.release.record["settings"]
-    own_rules = settings["lists"][name] if name else {}
+    own_rules = settings.get("lists", {}).get(name, {})  # a restock outlives a list's settings
     given = settings["rules"] | {key: one for key, one in own_rules.items() if one is not None}
     labels = dataset.catalogue.table["categories"][item].as_py() or []
     own = {label.casefold() for label in labels}

@@ -2,10 +2,13 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import recsys
+from recsys.data.files import write_interactions
 from recsys.errors import InputError, SettingsError
 from recsys.publishing.destinations import Csv, JsonLines, Neo4j
 from tests.publishing.destinations.releases import (
@@ -166,6 +169,16 @@ def test_a_changed_setting_writes_the_same_release_again(tmp_path):
     assert (row["user"], row["item"], row["because"]) == (-5, 101, 100)
 
 
+def test_the_graph_tells_a_purchase_from_a_view_or_a_return(tmp_path):
+    release = make_release(tmp_path, "a", ["1"])
+    kinds = ["purchase", "view", "purchase", "return"]
+    events = pd.DataFrame({"user": "1", "item": ["100", "101", "102", "102"], "event": kinds})
+    write_interactions(recsys.read_ratings(events), release / "ratings")
+    Neo4j(path=tmp_path).sync(release, no_secrets)
+    rated = read_csv(tmp_path / "current/rated.csv")
+    assert [row["kind"] for row in rated] == ["purchase", "view", "return"]
+
+
 def test_the_graph_has_typed_headers_and_every_edge_joins_two_nodes(tmp_path):
     Neo4j(path=tmp_path).sync(make_release(tmp_path, "a", ["007", "100"], HOSTILE), no_secrets)
     graph = {path.stem: read_csv(path) for path in (tmp_path / "current").glob("*.csv")}
@@ -181,8 +194,8 @@ def test_the_graph_has_typed_headers_and_every_edge_joins_two_nodes(tmp_path):
     assert [row["categories:string[]"] for row in graph["items"][:3]] == ["Sci;Fi\x1fA B", "", ""]
     assert graph["items"][2]["popular_rank:int"] == "3"
     assert [list(row.values()) for row in graph["rated"][:2]] == [
-        ["007", "100", "3.5", "1", "1700000000"],
-        ["007", "101", "", "1", ""],
+        ["007", "100", "3.5", "1", "1700000000", "purchase"],
+        ["007", "101", "", "1", "", "purchase"],
     ]
     for name, size in {"rated": 24, "recommended": 24, "similar_to": 12}.items():
         assert len(graph[name]) == size
