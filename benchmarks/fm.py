@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from benchmarks.harness import SHAPES, Comparison, best_time, show, train_and_test
+from benchmarks.harness import SHAPES, Comparison, best_time, rmse_of, show, train_and_test
 from recsys.data.generate import planted
 from recsys.data.interactions import Interactions
 from recsys.models.fm import FactorisationMachine
@@ -44,7 +44,7 @@ def _ours(
     settings: FactorisationMachine, training: Interactions, test: Interactions
 ) -> tuple[float, float]:
     seconds, model = best_time(partial(train, settings, training), repeats=1)
-    return seconds, _rmse(model.predict(training.history(), test.user, test.item), test)
+    return seconds, rmse_of(model.predict(training.history(), test.user, test.item), test)
 
 
 def _myfm(
@@ -69,12 +69,7 @@ def _myfm(
         lambda: model.fit(None, training.rating, n_kept_samples=sweeps - sweeps // 5, **given),
         repeats=1,
     )
-    predicted = model.predict(None, blocks(test))
-    return seconds, _rmse(predicted.clip(training.rating.min(), training.rating.max()), test)
-
-
-def _rmse(predicted: np.ndarray, test: Interactions) -> float:
-    return float(np.sqrt(np.mean((predicted - test.rating) ** 2)))
+    return seconds, rmse_of(model.predict(None, blocks(test)), test)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import ArrayLike
 from rich.console import Console
 from rich.table import Table
 
@@ -54,6 +56,12 @@ def train_and_test(data: str | Path) -> tuple[Interactions, Interactions]:
     """Split 90/10 at random."""
     halves = split(ratings_of(data), SplitSettings(method="rows", validation=0, test=0.1))
     return halves.rows(TRAIN), halves.rows(TEST)
+
+
+def rmse_of(predicted: ArrayLike, test: Interactions) -> float:
+    """Of predictions that are kept within the scale, as ours are."""
+    assert test.scale
+    return float(np.sqrt(np.mean((test.scale.clip(np.asarray(predicted)) - test.rating) ** 2)))
 
 
 def best_time(function: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:

@@ -19,7 +19,14 @@ from pyarrow import csv
 from threadpoolctl import threadpool_limits
 
 import recsys
-from benchmarks.harness import Comparison, add_data_options, best_time, show, train_and_test
+from benchmarks.harness import (
+    Comparison,
+    add_data_options,
+    best_time,
+    rmse_of,
+    show,
+    train_and_test,
+)
 from recsys.core.resources import thread_count
 from recsys.data.interactions import Interactions
 
@@ -59,9 +66,7 @@ class _Bench:
         self.test = test.select((data.user_sizes[test.user] > 0) & (data.item_sizes[test.item] > 0))
 
     def rmse(self, predicted: Any) -> float:
-        return float(
-            np.sqrt(np.mean((self.scale.clip(np.asarray(predicted)) - self.test.rating) ** 2))
-        )
+        return rmse_of(predicted, self.test)
 
     def beside(
         self, peer: str, seconds: float, rmse: float, target: float | None, name: str, **given: Any

@@ -15,8 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import pyarrow.csv
-
+from benchmarks.command import RECSYS, export
 from benchmarks.harness import SHAPES, Comparison, best_time, show
 from flows.server.home import Home
 from flows.server.launch import launched
@@ -25,7 +24,6 @@ from recsys.publishing.release import RECOMMENDATIONS
 from recsys.publishing.workspace import Workspace
 
 ALLOWED_SECONDS = 3.0
-_RECSYS = Path(sys.executable).with_name("recsys")
 _EMPTY_FLOW = "from prefect import flow; flow(lambda: None, name='empty')()"
 _LOOK_UP = """
 import sys, pandas
@@ -57,8 +55,7 @@ def compare(
 def _shop(folder: Path, shape: str) -> Path:
     if not (folder / "ratings.csv").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        table = planted(*SHAPES[shape]).ratings.to_table().drop_columns("count")
-        pyarrow.csv.write_csv(table, folder / "ratings.csv")
+        export(planted(*SHAPES[shape]).ratings, folder / "ratings.csv")
         # Tuning happens inside a task: without it the tasks are the same, but filled sooner.
         (folder / "run.toml").write_text('source = "ratings.csv"\ntuning.trials = 0\n')
     return folder
@@ -75,7 +72,7 @@ def _server(folder: Path) -> Iterator[dict[str, str]]:
 
 
 def _cached_run(shop: Path, settings: Mapping[str, str], repeats: int) -> tuple[float, int]:
-    command = [_RECSYS, "run", "--config", "run.toml", "--workspace", "workspace"]
+    command = [RECSYS, "run", "--config", "run.toml", "--workspace", "workspace"]
     seconds = _time(command, shop, settings, repeats)
     stages = json.loads(_run([*command, "--json"], shop, settings))["stages"]
     computed = [stage["name"] for stage in stages if not stage["cached"]]
@@ -86,7 +83,7 @@ def _cached_run(shop: Path, settings: Mapping[str, str], repeats: int) -> tuple[
 def _look_up(shop: Path, repeats: int) -> Comparison:
     user = (shop / "ratings.csv").read_text().rsplit("\n", 2)[1].split(",")[0].strip('"')
     table = Workspace(shop / "workspace").store.link / RECOMMENDATIONS
-    ours = _time([_RECSYS, "recommend", user], shop, {}, repeats)
+    ours = _time([RECSYS, "recommend", user], shop, {}, repeats)
     theirs = _time([sys.executable, "-c", _LOOK_UP, table, user], shop, {}, repeats)
     return Comparison(f"recsys recommend USER, {shop.name}", "pandas, filtered", ours, theirs, None)
 

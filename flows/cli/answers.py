@@ -109,7 +109,8 @@ def audience(
     title: Annotated[bool, Option("--title", help="Search the titles for any text.")] = False,
     top: Annotated[int, Option(metavar="N", min=1, help="How many users.")] = 100,
     output: Annotated[
-        Path | None, Option(metavar="FILE", callback=table_file, help="Write a .csv or .parquet file.")
+        Path | None,
+        Option(metavar="FILE", callback=table_file, help="Write a .csv or .parquet file."),
     ] = None,
     as_json: Json = False,
     config: Config = None,

@@ -18,7 +18,7 @@ from recsys.data.dataset import RATINGS
 from recsys.publishing.continuity import breaks, repeats, wrong_dates
 from recsys.publishing.decline import METRICS, declined, quality_of
 from recsys.publishing.manifest import Findings, Manifest
-from recsys.publishing.release import first_items
+from recsys.publishing.release import lists_in
 from recsys.publishing.settings import PublishSettings
 from recsys.publishing.sketch import Sketch
 from recsys.publishing.snapshots import Snapshot, snapshots_before
@@ -80,12 +80,12 @@ class Gate:
             return []
         with pq.ParquetFile(files.parts_of(draft / RATINGS / files.USERS)[0]) as file:
             users = [one["id"] for one in next(file.iter_batches(_USERS_COMPARED)).to_pylist()]
-        before = first_items(self.last.release.folder, users, _PLACES_COMPARED)
-        now = first_items(draft, users, self.new.settings["top"])
-        pairs = [(user, item) for user in now for item in before.get(user, ())]
+        now = {(row["user"], row["item"]) for row in lists_in(draft, users)}
+        before = lists_in(self.last.release.folder, [user for user, _ in now])
+        pairs = [(row["user"], row["item"]) for row in before if row["rank"] <= _PLACES_COMPARED]
         codes = files.read_items(draft / RATINGS).codes([item for _, item in pairs])
         allowed = (codes != UNKNOWN) & storage.load(draft / RULES, Rules).allowed[codes]
-        kept = [item in now[user] for (user, item), may in zip(pairs, allowed, strict=True) if may]
+        kept = [pair in now for pair, may in zip(pairs, allowed, strict=True) if may]
         if len(kept) < _FEWEST_COMPARED or sum(kept) >= _LEAST_KEPT * len(kept):
             return []
         return [f"{_MOVED} {sum(kept) / len(kept):.0%} of the items that were at their top"]

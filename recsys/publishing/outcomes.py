@@ -31,7 +31,7 @@ from recsys.evaluation.measure import Measure
 from recsys.models.popular import popularity
 from recsys.publishing.arrivals import arrivals, parts_in
 from recsys.publishing.checksums import first_changed
-from recsys.publishing.places import first_places
+from recsys.publishing.coded import first_places
 from recsys.publishing.release import OUTCOMES, Release
 from recsys.publishing.snapshots import Snapshot
 from recsys.publishing.store import ReleaseStore

@@ -37,9 +37,8 @@ def recently_listed(
 
     Each release hands on what it left out itself, so the memory outlasts pruning.
     """
-    rules: Rules | None = storage.load(release / RULES, Rules)
-    assert rules
-    if not (rules := rules.named.get(name) if name else rules):
+    main = storage.load(release / RULES, Rules)
+    if not (rules := main.named.get(name) if name else main):
         return ()
     batches = (named_list(name) if name else RECOMMENDATIONS).batches(release)
     held = [Exclusions.of(pa.table(batch), dataset) for batch in batches]

@@ -119,7 +119,7 @@ class Release:
     def lists_of(self, users: Sequence[str]) -> list[dict]:
         """These users' published rows."""
         self.require_whole(quickly=True)
-        return _lists_of(self.folder, users)
+        return lists_in(self.folder, users)
 
     def _damage(self, name: str) -> DamagedError:
         return DamagedError(
@@ -128,17 +128,8 @@ class Release:
         )
 
 
-def first_items(folder: Path, users: Sequence[str], places: int) -> dict[str, list[str]]:
-    """The top of these users' lists, in a release or a draft."""
-    lists: dict[str, list[str]] = {}
-    for row in _lists_of(folder, users):
-        if row["rank"] <= places:
-            lists.setdefault(row["user"], []).append(row["item"])
-    return lists
-
-
-def _lists_of(folder: Path, users: Sequence[str]) -> list[dict]:
-    """Reads only the row groups that can hold them."""
+def lists_in(folder: Path, users: Sequence[str]) -> list[dict]:
+    """These users' rows, in a release or a draft. It reads only the groups that can hold them."""
     import pyarrow.compute as pc
 
     wanted, rows = set(users), []

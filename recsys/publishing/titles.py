@@ -6,9 +6,8 @@ from recsys.publishing.release import Release
 
 Rows = list[dict[str, Any]]
 
-_CATALOGUE = (
-    "catalogue.parquet"  # as in recsys.data.dataset, which a look-up is too quick to import
-)
+# As in recsys.data.dataset, whose import would take longer than a whole look-up.
+_CATALOGUE = "catalogue.parquet"
 
 
 def with_titles(release: Release, rows: Rows) -> Rows:

@@ -18,8 +18,8 @@ from recsys.data.hashing import id_hashes, under_share
 from recsys.data.vocabulary import Vocabulary
 from recsys.evaluation.gain import compare, margin
 from recsys.evaluation.leaderboard import Figure, Selection
+from recsys.publishing.coded import first_places
 from recsys.publishing.manifest import Manifest
-from recsys.publishing.places import first_places
 from recsys.publishing.release import RECOMMENDATIONS, Release
 from recsys.report.wording import count, flattened, setting, share
 from recsys.serving.rules import Rules

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from recsys.core.arrays import UNKNOWN, Codes, Floats, Longs
 from recsys.data.interactions import Interactions
-from recsys.data.vocabulary import Vocabulary
+from recsys.publishing.coded import codes_in
 from recsys.publishing.release import row_groups
 from recsys.publishing.tables import PublishedTable
 
@@ -47,15 +46,15 @@ class StoredLists:
         for file, group in row_groups(folder / table.file) if total else ():
             for batch in file.read_row_group(group, names).to_batches():
                 rows, rank = slice(done, done + len(batch)), batch["rank"].to_numpy()
-                owner = _codes(batch[table.owner], owners)
+                owner = codes_in(batch[table.owner], owners)
                 first[owner[rank == 1]] = done + np.flatnonzero(rank == 1)
                 np.maximum.at(size, owner, rank)
-                item[rows] = _codes(batch[table.listed], data.items)
+                item[rows] = codes_in(batch[table.listed], data.items)
                 score[rows] = batch["score"].to_numpy(zero_copy_only=False)
                 if "source" in names:
                     known = [sources[name] for name in batch["source"].dictionary.to_pylist()]
                     made_by[rows] = np.array(known, np.int8)[batch["source"].indices.to_numpy()]
-                    because[rows] = _codes(batch["because"], data.items)
+                    because[rows] = codes_in(batch["because"], data.items)
                 done += len(batch)
         size[UNKNOWN] = 0
         return cls(first, size, item, score, made_by, because, list(sources))
@@ -66,8 +65,3 @@ class StoredLists:
         sources = map(self.sources.__getitem__, self.source[rows].tolist())
         item, score, because = (one[rows].tolist() for one in (self.item, self.score, self.because))
         return list(zip(item, score, sources, because, strict=True))
-
-
-def _codes(column: pa.DictionaryArray, vocabulary: Vocabulary) -> Codes:
-    codes = np.append(vocabulary.codes(column.dictionary), UNKNOWN)
-    return codes[column.indices.fill_null(UNKNOWN).to_numpy()]

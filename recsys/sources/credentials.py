@@ -54,7 +54,7 @@ class PasswordFree(Section):
         return given
 
 
-class Login(PasswordFree):
+class DatabaseLogin(PasswordFree):
     """A database server, and where to find its password."""
 
     url_scheme: ClassVar[str] = "postgres(ql)?"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 from recsys.errors import MissingExtraError, RecsysError, SettingsError, TransientError
-from recsys.sources.credentials import Login, Secrets
+from recsys.sources.credentials import DatabaseLogin, Secrets
 
 if TYPE_CHECKING:
     import psycopg
@@ -39,7 +39,7 @@ _PASSING_STATES = ("08", "40", "53300", "55P03", "57P01", "57P02", "57P03", "57P
 
 @contextmanager
 def open_postgres(
-    login: Login, secrets: Secrets, failure: type[RecsysError] = RecsysError
+    login: DatabaseLogin, secrets: Secrets, failure: type[RecsysError] = RecsysError
 ) -> Iterator[psycopg.Connection[Any]]:
     """A connection in autocommit mode. The driver's errors become TransientError or `failure`."""
     try:
@@ -66,7 +66,7 @@ def open_postgres(
 
 
 def log_in(
-    login: Login, secrets: Secrets, connect: Callable[[str | None], Connection]
+    login: DatabaseLogin, secrets: Secrets, connect: Callable[[str | None], Connection]
 ) -> Connection:
     """Call `connect` with the password, which no error then shows.
 
@@ -92,7 +92,11 @@ def log_in(
 
 
 def server_failure(
-    login: Login, message: str, sqlstate: str | None, broken: bool, lasting: type[RecsysError]
+    login: DatabaseLogin,
+    message: str,
+    sqlstate: str | None,
+    broken: bool,
+    lasting: type[RecsysError],
 ) -> RecsysError:
     """TransientError if the connection is `broken` or the state may pass, and else `lasting`."""
     passing = broken or (sqlstate or "").startswith(_PASSING_STATES)

@@ -100,7 +100,9 @@ def test_evaluate_folds_variants_by_a_catalogue_that_is_a_query(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     with closing(sqlite3.connect("shop.db")) as database:
         database.execute("CREATE TABLE p AS SELECT 'MUG-RED' sku, 'mug' parent_sku, 'Mug' title")
-    (config := tmp_path / "shop.toml").write_text('items = {path = "shop.db", sql = "SELECT * FROM p"}')
+    (config := tmp_path / "shop.toml").write_text(
+        'items = {path = "shop.db", sql = "SELECT * FROM p"}'
+    )
     (tmp_path / "lists.csv").write_text("user,rank,item\nann,1,mug\n")
     (tmp_path / "later.csv").write_text("user,item\nann,MUG-RED\n")
     evaluate("lists.csv", ["later.csv"], as_json=True, config=config)

@@ -32,7 +32,7 @@ from recsys.scoring.dense import DenseScores, ItemVectors
 _FEWEST_STEPS = 8
 # A step reads whole columns, so only a bound on an epoch's steps keeps its cost linear.
 _MOST_STEPS = 256
-_LOWEST_STRENGTH = 0.2
+_LOWEST_INPUT = 0.2
 
 
 class DeepMf(DeepSettings):
@@ -84,13 +84,13 @@ class DeepMf(DeepSettings):
         return towers + step + 100 * len(data)
 
 
-def strengths(rows: Rows) -> sparse.csr_array:
+def tower_inputs(rows: Rows) -> sparse.csr_array:
     """Users x items: 1 for the top rating or a purchase, and a little for the lowest rating."""
     scale = rows.scale
     if scale is None or scale.high == scale.low:
         return rows.matrix()
     share = np.nan_to_num((scale.clip(rows.rating) - scale.low) / (scale.high - scale.low), nan=1)
-    return rows.matrix(_LOWEST_STRENGTH + (1 - _LOWEST_STRENGTH) * share)
+    return rows.matrix(_LOWEST_INPUT + (1 - _LOWEST_INPUT) * share)
 
 
 def damped(matrix: sparse.csr_array, power: float) -> sparse.csr_array:
@@ -99,7 +99,7 @@ def damped(matrix: sparse.csr_array, power: float) -> sparse.csr_array:
     return sparse.csr_array((matrix.data / lengths, matrix.indices, matrix.indptr), matrix.shape)
 
 
-def directions(tower: Perceptron, inputs: sparse.csr_array) -> Floats:
+def tower_outputs(tower: Perceptron, inputs: sparse.csr_array) -> Floats:
     with one_blas_thread():
         return ItemVectors(tower(inputs)).unit.vectors
 
@@ -113,7 +113,7 @@ class DeepMfScorer(Scorer):
     epochs: int = 0
 
     def scores(self, history: History) -> DenseScores:
-        return self._items.scores(directions(self.user_tower, damped(strengths(history), 1)))
+        return self._items.scores(tower_outputs(self.user_tower, damped(tower_inputs(history), 1)))
 
     def similarity(self, items: Codes) -> DenseScores:
         return self._items.similarity(items)

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from recsys.data.interactions import Interactions
 from recsys.models.base import Context
-from recsys.models.deep.deep_mf import DeepMf, DeepMfScorer, damped, directions, strengths
+from recsys.models.deep.deep_mf import DeepMf, DeepMfScorer, damped, tower_inputs, tower_outputs
 from recsys.models.deep.loop import TorchModel
 from recsys.models.deep.parts import Bags, SparseRows, array
 from recsys.models.deep.perceptron import Perceptron
@@ -46,7 +46,7 @@ class DeepMfNetwork(TorchModel):
     def __init__(self, settings: DeepMf, data: Interactions, context: Context) -> None:
         super().__init__(settings, data, context)
         self._settings, self.batch_size = settings, settings.users_a_step(data)
-        ratings = strengths(data)
+        ratings = tower_inputs(data)
         self.users = Tower(self, settings, damped(ratings, 1))
         # A column keeps some of its length, or the tower could not tell how popular an item is.
         self.items = Tower(self, settings, damped(ratings.T.tocsr(), 0.5))
@@ -80,7 +80,7 @@ class DeepMfNetwork(TorchModel):
 
     @torch.no_grad()
     def validate(self) -> float:
-        q = self.tensor(directions(self.items.frozen(), self.items.inputs), torch.float32)
+        q = self.tensor(tower_outputs(self.items.frozen(), self.items.inputs), torch.float32)
         total, negatives = 0.0, self._held_negatives
         for users in self.examples[0].split(self.batch_size):
             own, targets = self.users.rows[users], self._held_targets[users]
@@ -89,12 +89,12 @@ class DeepMfNetwork(TorchModel):
         return total
 
     def scorer(self) -> DeepMfScorer:
-        items = directions(self.items.frozen(), self.items.inputs)
+        items = tower_outputs(self.items.frozen(), self.items.inputs)
         return DeepMfScorer(self.users.frozen(), items)
 
     def _weighted(self, rows: Interactions) -> SparseRows:
         """Weights that sum to 1. Top ratings count most, and a heavy user little more than any."""
-        weights = damped(strengths(rows).power(3), 1.5)
+        weights = damped(tower_inputs(rows).power(3), 1.5)
         return SparseRows(weights / np.float32(weights.sum()), self.device)
 
     def _sample(self) -> Tensor:

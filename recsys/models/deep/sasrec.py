@@ -43,7 +43,6 @@ class Sasrec(TorchSettings, RankerSettings):
     name = "sasrec"
     continues = True
     trains_once = True
-    trains_once = True
     gives_logits = True
 
     factors: int | None = Field(None, ge=HEADS, le=1024, multiple_of=HEADS)

@@ -3,7 +3,7 @@
     sum over ratings (r_ui - mean - b_u - b_i - p_u . q_i)^2
         + sum over users (penalty_u |p_u|^2 + bias_penalty_u b_u^2) + the same over items
 
-EpochLoop works in stars: ratings on any other scale are shrunk or stretched to a span of 4.
+Training works in stars: ratings on any other scale are shrunk or stretched to a span of 4.
 """
 
 import math

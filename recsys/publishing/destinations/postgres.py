@@ -19,7 +19,7 @@ from recsys.publishing.destinations.database import (
     TableLayout,
     quote,
 )
-from recsys.sources.credentials import Login, Secrets
+from recsys.sources.credentials import DatabaseLogin, Secrets
 from recsys.sources.databases import open_postgres
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ _LOAD_SETTINGS = {
 }
 
 
-class Postgres(DatabaseDestination, Login):
+class Postgres(DatabaseDestination, DatabaseLogin):
     """Tables in a PostgreSQL database."""
 
     kind: Literal["postgres"] = "postgres"

@@ -24,7 +24,7 @@ _PASSING_KINDS = re.compile("Connect|Timeout|HTTPClient|Payload|Incomplete|Respo
 _PASSING_NUMBERS = (errno.EIO, errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EIO))
 
 
-class Stored(NamedTuple):
+class RemoteFile(NamedTuple):
     size: int
     tag: str
     """It changes when the file is written again."""
@@ -69,11 +69,11 @@ class Storage:
     def download(self, name: str, target: Path) -> None:
         self._call("read", "get_file", self._at(name), str(target))
 
-    def list(self, folder: str) -> dict[str, Stored]:
+    def list(self, folder: str) -> dict[str, RemoteFile]:
         """Every file under a folder, by its name from there."""
         start = f"{self._at(folder)}/"
         return {
-            path.removeprefix(start): Stored(
+            path.removeprefix(start): RemoteFile(
                 details["size"], str(next(filter(None, map(details.get, _TAGS)), ""))
             )
             for path, details in self._call("listed", "find", self._at(folder), detail=True).items()

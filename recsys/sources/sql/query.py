@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Self
 from pydantic import Field, model_validator
 
 from recsys.core.places import LocalPath
-from recsys.sources.credentials import Login, holds_password
+from recsys.sources.credentials import DatabaseLogin, holds_password
 
 _FILE_URL = re.compile(r"(?:sqlite|duckdb)(?:\+\w+)?:///([^?]+)(\?.*)?")
 
 
-class Query(Login):
+class Query(DatabaseLogin):
     """A query on a database, which it can read but not change."""
 
     url_scheme: ClassVar[str] = r"[A-Za-z][\w+.-]*"

@@ -1,4 +1,4 @@
-"""The first places of many users' published lists, as codes."""
+"""Reading published lists as codes."""
 
 from pathlib import Path
 
@@ -21,12 +21,14 @@ def first_places(table: Path, users: Vocabulary, items: Vocabulary, places: int)
         if span and span.has_min_max and (span.max < first or last < span.min):
             continue
         for batch in file.read_row_group(group, ["user", "rank", "item"]).to_batches():
-            user, item = _codes(batch["user"], users), _codes(batch["item"], items)
+            user, item = codes_in(batch["user"], users), codes_in(batch["item"], items)
             place = batch["rank"].to_numpy() - 1
             wanted = (user != UNKNOWN) & (place < places)
             top[user[wanted], place[wanted]] = item[wanted]
     return top
 
 
-def _codes(column: pa.DictionaryArray, vocabulary: Vocabulary) -> Codes:
-    return vocabulary.codes(column.dictionary)[column.indices.to_numpy()]
+def codes_in(column: pa.DictionaryArray, vocabulary: Vocabulary) -> Codes:
+    """Of a column as `row_groups` gives it. A null is UNKNOWN."""
+    codes = np.append(vocabulary.codes(column.dictionary), np.int32(UNKNOWN))
+    return codes[column.indices.fill_null(UNKNOWN).to_numpy()]
