@@ -1,6 +1,7 @@
 """What the gate holds back, and what it says and keeps when it does."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,9 @@ import pytest
 from flows.cli import releases
 from recsys.data.rows import DAY
 from recsys.errors import HeldError, InputError
+from recsys.publishing.gate import Gate
+from recsys.publishing.settings import PublishSettings
+from recsys.publishing.sketch import SKETCH, Sketch
 from recsys.publishing.workspace import Workspace
 from tests.flows.shop import RATINGS
 
@@ -36,6 +40,15 @@ def test_a_held_run_is_kept_and_listed_with_its_remedy(shop, capsys):
     assert "This run was held back" in report
     with pytest.raises(InputError, match="was held back"):
         releases.rollback(held["release"], workspace=shop.workspace)
+
+
+def test_the_same_model_must_keep_some_of_the_top_of_its_lists(shop):
+    draft = shutil.copytree(shop.run(**QUICK).folder, shop.folder / "draft")
+    store, sketch = Workspace(shop.workspace).store, Sketch.read(draft / SKETCH)
+    gate = Gate.of(store, store.current().manifest, sketch, PublishSettings())
+    assert gate.moved_lists(draft) == []
+    shop.table().query("rank > 10").to_parquet(draft / "recommendations.parquet", index=False)
+    assert gate.moved_lists(draft) == ["the lists keep 0% of the items that were at their top"]
 
 
 def test_a_refresh_with_one_rating_throughout_is_held_whatever_scale_that_suggests(shop):
