@@ -13,6 +13,7 @@ from scipy import sparse
 
 from recsys.core.arrays import UNKNOWN, Bools
 from recsys.core.storage import Stored
+from recsys.models.deep.perceptron import Perceptron
 from recsys.models.ease import EaseOverUsers
 from recsys.models.fm.posterior import Sample
 from recsys.models.surprise.neighbours import SurpriseKnnScorer
@@ -38,6 +39,8 @@ def _erased(value: Any, gone: Bools, is_per_user: bool = False) -> Any:
             return {key: _erased(one, gone, is_per_user) for key, one in value.items()}
         case Trained():  # a member of a blend
             return replace(value, scorer=_erased(value.scorer, gone[value.users]))
+        case Perceptron():  # a `user_tower` is shared by all users
+            return value
         case Sample():  # its `user_` fields describe users in general
             return replace(value, users=_erased(value.users, gone, True))
         case EaseOverUsers():

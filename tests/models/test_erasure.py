@@ -3,12 +3,15 @@
 from dataclasses import fields
 
 import numpy as np
+import pytest
 from scipy import sparse
 
 from recsys.core.arrays import UNKNOWN
 from recsys.core.storage import Stored
+from recsys.data.generate import planted
 from recsys.models.erasure import without_unlinked_users
-from recsys.models.trained import Trained
+from recsys.models.registry import model_settings
+from recsys.models.trained import Trained, train
 from tests.models.test_contract import TRAINING, every_model, fitted, top
 
 GONE = [7, 201]
@@ -41,3 +44,14 @@ def test_erased_users_leave_nothing_that_tells_them_apart(name):
 
     others = TRAINING.history(users[users != UNKNOWN])
     assert np.mean(top(erased, others).item == top(model, others).item) > 0.8
+
+
+def test_weights_that_all_users_share_stay_though_they_have_as_many_rows():
+    pytest.importorskip("torch")
+    data = planted(20, 20, 200).ratings
+    model = train(model_settings("deep-mf", epochs=1), data)
+    assert len(model.users) == len(model.items) == 20
+    codes = np.arange(20, dtype=np.int32)
+    erased = without_unlinked_users(model.recoded(np.where(codes, codes, UNKNOWN), codes, 20, 20))
+    others = data.history(codes[1:])
+    np.testing.assert_array_equal(top(erased, others).score, top(model, others).score)

@@ -23,13 +23,14 @@ from recsys.models.blend import folds
 from recsys.models.blend.horizon import Horizon, horizon_of
 from recsys.models.blend.recipe import USUAL_MEMBERS, Recipe, graph_filter_suffices
 from recsys.models.blend.scorer import BlendScorer
-from recsys.models.blend.training import MOST_EXAMPLES, Earlier, Training
+from recsys.models.blend.training import MOST_EXAMPLES, EarlierBlend, Training
 from recsys.models.registry import model_class, model_settings
 from recsys.models.trained import train
 
 _MOST_RERANKED_USERS = 750_000
 _MOST_ROWS_FOR_HOLD_OUTS = {6: 100_000, 5: 200_000, 4: 500_000}
 _FEWEST_USERS_OF_AN_ITEM = 4
+_LARGEST_MEMBERS = ("graph-filter", "ease", "ials")
 
 
 class Blend(RankerSettings):
@@ -91,12 +92,12 @@ class Blend(RankerSettings):
             context,
             self.members,
             self.tuned,
-            self._depth(crowd),
+            self._depth(crowd, by_time and in_order),
             by_time and in_order,
             repeats,
             weights,
         )
-        start = Earlier.of(context.start, data, core) if context.start else None
+        start = EarlierBlend.of(context.start, data, core) if context.start else None
         if start and self.hold_outs == 0:
             recipe = recipe.like(start.scorer.members)
         by_visit = recipe.by_time and (self.horizon or horizon_of(core)) == "visit"
@@ -166,14 +167,14 @@ class Blend(RankerSettings):
             )
         )
         needs = [
-            model_settings(name).memory_needed(own) for name in self.members or ("ease", "ials")
+            model_settings(name).memory_needed(own) for name in self.members or _LARGEST_MEMBERS
         ]
         examples = 800 * folds.PLACES * min(MOST_EXAMPLES, 6 * own.n_users)
         return sum(needs) + examples + 60 * len(data)
 
-    def _depth(self, data: Crowd) -> int:
+    def _depth(self, data: Crowd, by_time: bool) -> int:
         counts = data.counts()
-        is_light = graph_filter_suffices(counts["users"], counts["items"], data.has_times)
+        is_light = graph_filter_suffices(counts["users"], counts["items"], by_time)
         usual = int(np.clip(300_000 // counts["users"], 200 if is_light else 100, 300))
         return min(self.candidates or usual, data.n_items)
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from recsys.compute.parallel import map_jobs
 from recsys.data.crowd import Crowd
 from recsys.data.interactions import Interactions
 from recsys.models.base import Context, ModelSettings, RankerSettings
@@ -25,27 +26,37 @@ _MOST_FOR_OTHERS = 10_000
 
 USUAL_MEMBERS = ("graph-filter", "ease", "rp3beta", "sequence", "ials", "content", "matfac-als")
 
-# The same models again, as features, each with the most rows at which it is worth its time.
-# A label ends with its model's name.
-_VARIANTS: dict[str, tuple[float, dict[str, Any]]] = {
-    "just now sequence": (math.inf, {"recency": 2, "window": 10, "backward": 0}),
-    "niche ease": (_MOST_ROWS_FOR_ALL, {"regularization": 20}),
-    "any rating ease": (_FEW_ROWS, {"ignore_ratings": True}),
-    "any rating graph-filter": (_MOST_ROWS_FOR_ALL, {"ignore_ratings": True}),
-    "any rating sequence": (_FEW_ROWS, {"ignore_ratings": True, "recency": 1.5, "window": 20}),
+
+class _Variant(NamedTuple):
+    """A model with other settings, to score the candidates. Its label ends in the model's name."""
+
+    settings: dict[str, Any]
+    most_rows: float = _MOST_ROWS_FOR_ALL
+    """Beyond these it is not worth its time."""
+
+
+_OF_MEMBERS = {
+    "just now sequence": _Variant({"recency": 2, "window": 10, "backward": 0}, math.inf),
+    "niche ease": _Variant({"regularization": 20}),
+    "any rating ease": _Variant({"ignore_ratings": True}, _FEW_ROWS),
+    "any rating graph-filter": _Variant({"ignore_ratings": True}),
+    "any rating sequence": _Variant(
+        {"ignore_ratings": True, "recency": 1.5, "window": 20}, _FEW_ROWS
+    ),
 }
 # Where the graph filter suffices as a retriever, these still tell a little about its candidates.
-_BESIDE_THE_FILTER: dict[str, dict[str, Any]] = {
-    "niche graph-filter": {"beta": 0.5, "activity": 1, "factors": 16},
-    "niche ease": {"regularization": 40},
-    "wide ials": {"factors": 128, "confidence": 18, "shrinkage": 0.4},
+_BESIDE_THE_FILTER = {
+    "niche graph-filter": _Variant({"beta": 0.5, "activity": 1, "factors": 16}),
+    "niche ease": _Variant({"regularization": 40}),
+    "wide ials": _Variant({"factors": 128, "confidence": 18, "shrinkage": 0.4}),
 }
 
 
 @dataclass(frozen=True)
 class Recipe:
-    retrievers: dict[str, ModelSettings]
-    feature_models: dict[str, ModelSettings]
+    models: dict[str, ModelSettings]
+    retrievers: frozenset[str]
+    """The labels of those that find candidates. The others only score them."""
     depth: int
     by_time: bool
     repeats: bool
@@ -84,11 +95,8 @@ class Recipe:
         if not names:
             others |= _variants(data, members, weights)
         has_kinds = bool(data.sample.weak.any())
-        return cls(retrievers, others, depth, by_time, repeats, has_kinds, context)
-
-    @property
-    def models(self) -> dict[str, ModelSettings]:
-        return self.retrievers | self.feature_models
+        models = retrievers | others
+        return cls(models, frozenset(retrievers), depth, by_time, repeats, has_kinds, context)
 
     @property
     def costly(self) -> list[str]:
@@ -108,19 +116,16 @@ class Recipe:
 
     def like(self, members: Members) -> Recipe:
         """Of just these members, whatever the data now suits, so that their re-ranker fits."""
-        retrievers, others = (
-            {label: self.models.get(label, member.settings) for label, member in group.items()}
-            for group in (members.retrievers, members.feature_models)
-        )
-        by_time = members.features.timeline is not None
-        return replace(self, retrievers=retrievers, feature_models=others, by_time=by_time)
+        models = {
+            label: self.models.get(label, member.settings)
+            for label, member in members.models.items()
+        }
+        retrievers, by_time = frozenset(members.retrievers), members.features.timeline is not None
+        return replace(self, models=models, retrievers=retrievers, by_time=by_time)
 
     def without(self, labels: list[str]) -> Recipe:
-        retrievers, others = (
-            {label: member for label, member in members.items() if label not in labels}
-            for members in (self.retrievers, self.feature_models)
-        )
-        return replace(self, retrievers=retrievers, feature_models=others)
+        models = {label: member for label, member in self.models.items() if label not in labels}
+        return replace(self, models=models, retrievers=self.retrievers - set(labels))
 
     def train(
         self,
@@ -130,21 +135,24 @@ class Recipe:
     ) -> Members:
         """Members that are `fitted` on these rows are taken. Costly ones go on from `earlier`."""
 
-        def trained(label: str, member: ModelSettings) -> Trained:
+        def trained(label: str) -> Trained:
+            member = self.models[label]
             if label in fitted and fitted[label].settings.model_dump() == member.model_dump():
                 return fitted[label]
             start = earlier.get(label) if member.trains_once else None
             return train(member, data.sample, replace(self.context, whole=data), start)
 
-        retrievers, feature_models = (
-            {label: trained(label, member) for label, member in members.items()}
-            for members in (self.retrievers, self.feature_models)
-        )
+        # On few rows a fit cannot keep the threads busy, so the usual members run side by side.
+        is_small = data.spread is None and len(data) <= _FEW_ROWS
+        quick = [label for label in self.models if is_small and _model_of(label) in USUAL_MEMBERS]
+        done = dict(zip(quick, map_jobs(trained, quick), strict=True))
+        models = {label: done.get(label) or trained(label) for label in self.models}
+        retrievers = {label: models.pop(label) for label in self.models if label in self.retrievers}
         features = BlendFeatures.fit(data, self.by_time)
         habits = None
         if self.repeats or self.has_kinds:
             habits = Habits.fit(data, self.repeats, self.has_kinds)
-        return Members(retrievers, feature_models, features, self.depth, habits)
+        return Members(retrievers, models, features, self.depth, habits)
 
     def can_train_on(self, data: Interactions) -> bool:
         """A fold may hold out all of the few ratings, or purchases."""
@@ -154,6 +162,10 @@ class Recipe:
 def graph_filter_suffices(users: int, items: int, has_times: bool) -> bool:
     """Without times, and with so many users and items, no other finds better candidates."""
     return not has_times and min(users, items) > _MOST_FOR_OTHERS
+
+
+def _model_of(label: str) -> str:
+    return label.split()[-1]
 
 
 def _weighted(member: ModelSettings, weights: dict[str, Any]) -> ModelSettings:
@@ -177,18 +189,14 @@ def _usual_members(data: Crowd, context: Context, by_time: bool) -> list[str]:
 def _variants(
     data: Crowd, members: dict[str, ModelSettings], weights: dict[str, Any]
 ) -> dict[str, ModelSettings]:
+    offered = {label: one for label, one in _OF_MEMBERS.items() if _model_of(label) in members}
+    if "ease" not in members:
+        offered |= _BESIDE_THE_FILTER
     variants = {
-        label: model_settings(name, **weights | settings)
-        for label, (most_rows, settings) in _VARIANTS.items()
-        if (name := label.split()[-1]) in members
-        and len(data) <= most_rows
-        and ("ignore_ratings" not in settings or data.sample.rated.any())
+        label: model_settings(_model_of(label), **weights | settings)
+        for label, (settings, most_rows) in offered.items()
+        if len(data) <= most_rows and ("ignore_ratings" not in settings or data.sample.rated.any())
     }
-    if "ease" not in members and len(data) <= _MOST_ROWS_FOR_ALL:
-        variants |= {
-            label: model_settings(label.split()[-1], **weights | settings)
-            for label, settings in _BESIDE_THE_FILTER.items()
-        }
     if data.sample.weak.any():
         variants["strongest kind rp3beta"] = model_settings(
             "rp3beta", **weights | {"cart_weight": 0, "view_weight": 0}

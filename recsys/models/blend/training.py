@@ -26,7 +26,7 @@ _LEAST_HELD_OUT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Earlier:
+class EarlierBlend:
     """A blend to go on from."""
 
     scorer: BlendScorer
@@ -36,7 +36,7 @@ class Earlier:
     """The events that it was trained without, if it can be asked about them."""
 
     @classmethod
-    def of(cls, start: Start, data: Interactions, core: Interactions) -> Earlier:
+    def of(cls, start: Start, data: Interactions, core: Interactions) -> EarlierBlend:
         assert isinstance(start.scorer, BlendScorer)
         members = start.scorer.members.models
         one = next(iter(members.values()))
@@ -74,7 +74,7 @@ class Training:
         self,
         count: int,
         held: Interactions | None,
-        start: Earlier | None,
+        start: EarlierBlend | None,
         fitted: Mapping[str, Trained],
         may_drop: bool,
     ) -> tuple[Members, Reranker]:
@@ -113,7 +113,7 @@ class Training:
         return members, self._learn(full, first.widened(plain.features))
 
     def _folds(
-        self, start: Earlier | None, with_costly: bool
+        self, start: EarlierBlend | None, with_costly: bool
     ) -> Iterator[tuple[TrainingFold, Members]]:
         recipe, cheap = self.recipe, self.recipe.without(self.recipe.costly)
         cuts = training_folds(
