@@ -12,7 +12,8 @@ from recsys.errors import SettingsError
 from recsys.models.base import Context
 from recsys.models.blend import Blend
 from recsys.models.blend.features import BlendFeatures
-from recsys.models.blend.network import Examples, Reranker, gradient, learn
+from recsys.models.blend.gradient import UNITS, loss_gradient
+from recsys.models.blend.network import Examples, Reranker, learn
 from recsys.models.registry import model_settings
 from recsys.models.trained import train
 from recsys.scoring.metrics import hits
@@ -149,13 +150,16 @@ def test_the_network_learns_a_curve_from_many_users_and_keeps_to_its_prior_with_
 
 def test_the_gradient_equals_finite_differences():
     examples, random = choices(5, lambda features: features[:, 0]), np.random.default_rng(0)
-    network = Reranker(tuple("abcdef"), *(random.normal(size=shape) for shape in (6, (4, 6), 4, 4)))
+    shapes = 6, (2 * UNITS, 6), 2 * UNITS, 2 * UNITS
+    network = Reranker(tuple("abcdef"), *(random.normal(0, 0.4, shape) for shape in shapes))
+    given = examples.features, examples.gain, examples.offset, np.arange(5)
+    slopes = loss_gradient(*given, *(part.astype(np.float32) for part in network.parts))
 
     def loss():
         score = network(examples.features.transpose(0, 2, 1))
         return -(examples.gain * (score - np.log(np.exp(score).sum(1, keepdims=True)))).sum() / 5
 
-    for part, slope in zip(network.parts, gradient(network, examples, np.arange(5)), strict=True):
+    for part, slope in zip(network.parts, slopes, strict=True):
         step, before = 1e-7 * random.normal(size=part.shape), loss()
         part += step
         assert loss() - before == pytest.approx((slope * step).sum(), rel=1e-3)

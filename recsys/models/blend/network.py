@@ -15,9 +15,9 @@ from scipy.special import log_softmax
 from recsys.compute.parallel import map_jobs
 from recsys.core.arrays import Floats
 from recsys.core.storage import Stored
+from recsys.models.blend.gradient import UNITS, loss_gradient
 
 _NETWORKS = 4
-_UNITS = 24
 _USERS_IN_A_STEP = 48
 _STEPS = 1400
 _FEWEST_STEPS = 100
@@ -86,12 +86,9 @@ class Reranker(Stored):
 
     def __call__(self, features: Floats) -> Floats:
         """From users x features x places to users x places."""
-        return self.linear @ features + self.output @ self.units(features)
-
-    def units(self, features: Floats) -> Floats:
         units = self.hidden @ features
         units += self.bias[:, None]
-        return np.maximum(units, 0, out=units)
+        return self.linear @ features + self.output @ np.maximum(units, 0, out=units)
 
     @property
     def parts(self) -> tuple[Floats, ...]:
@@ -150,19 +147,20 @@ def _descend(
     n_users, _, n_features = examples.features.shape
     start, rests = rest.parts, rest.parts
     if not len(rest.output):
-        zeros = np.zeros(_UNITS, np.float32)
-        hidden = random.standard_normal((_UNITS, n_features), np.float32) / n_features**0.5
-        start = rest.linear, hidden, zeros, random.standard_normal(_UNITS, np.float32) * 0.05
+        zeros = np.zeros(UNITS, np.float32)
+        hidden = random.standard_normal((UNITS, n_features), np.float32) / n_features**0.5
+        start = rest.linear, hidden, zeros, random.standard_normal(UNITS, np.float32) * 0.05
         rests = rest.linear, zeros[:, None], zeros, zeros
     network = Reranker(rest.features, *(part.copy() for part in start))
     penalties = _LINEAR_PENALTY, _HIDDEN_PENALTY, 0, _HIDDEN_PENALTY
     pulls = [regularization * penalty / n_users for penalty in penalties]
     moments = [(np.zeros_like(part), np.zeros_like(part)) for part in network.parts]
+    given = examples.features, examples.gain, examples.offset
     for step in range(1, steps + 1):
         users = random.integers(n_users, size=_USERS_IN_A_STEP)
         size = _STEP_SIZE * min(1, 2 * (1 - step / steps))
         size *= (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        slopes = gradient(network, examples, users)
+        slopes = loss_gradient(*given, users, *network.parts)
         for part, slope, pull, at_rest, (mean, square) in zip(
             network.parts, slopes, pulls, rests, moments, strict=True
         ):
@@ -171,19 +169,3 @@ def _descend(
             square += 0.01 * (slope * slope - square)
             part -= size * mean / (np.sqrt(square) + 1e-8)
     return network
-
-
-def gradient(network: Reranker, examples: Examples, users: np.ndarray) -> tuple[Floats, ...]:
-    """Of these users' mean of -sum(gain x log softmax(score)), for each of the network's parts."""
-    gain = examples.gain[users]
-    features = examples.features[users].reshape(gain.size, -1)  # so that each product is one call
-    units = network.units(features.T)
-    score = features @ network.linear + network.output @ units
-    score = score.reshape(gain.shape) + examples.offset[users]
-    chance = np.exp(score - score.max(axis=1, keepdims=True))
-    chance *= (gain.sum(axis=1) / chance.sum(axis=1))[:, None]
-    error = (chance - gain).ravel() / len(users)
-    of_output = units @ error
-    through = np.multiply(units > 0, error, out=units)
-    of_hidden = (through @ features) * network.output[:, None]
-    return error @ features, of_hidden, through.sum(axis=1) * network.output, of_output
