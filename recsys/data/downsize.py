@@ -21,6 +21,8 @@ from recsys.errors import SettingsError
 _KEEP_ALL_UP_TO = 1_000_000
 _USUAL_MINIMUMS = (5, 3, 2)
 _LEAST_SHARE_KEPT = 0.25
+# Of users and items together. A model with a vector for each takes memory by their number.
+MOST_VECTORS = 1_500_000
 
 
 class _Counted(Protocol):
@@ -76,7 +78,15 @@ class Core(Stored):
 
 
 def downsize(data: Interactions, settings: DownsizeSettings) -> Core:
-    return suited_core(settings, len(data), partial(k_core, data))
+    """Unless a minimum is set, it doubles while the core is too wide for one machine."""
+    core = suited_core(settings, len(data), partial(k_core, data))
+    is_set = settings.min_ratings or settings.min_user_ratings or settings.min_item_ratings
+    while not is_set and core.users.sum() + core.items.sum() > MOST_VECTORS:
+        narrower = k_core(data, 2 * core.min_user_ratings, 2 * core.min_item_ratings)
+        if narrower.ratings < _LEAST_SHARE_KEPT * len(data):
+            break
+        core = narrower
+    return core
 
 
 def suited_core(settings: DownsizeSettings, size: int, core_of: Callable[[int, int], Kept]) -> Kept:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
+from recsys.core.resources import memory_bytes
 from recsys.data.profile import Profile
 from recsys.errors import ModelError, SettingsError
 from recsys.evaluation.settings import ComparisonSettings
@@ -25,7 +26,7 @@ _STANDARD = {
     "trending": (_ANY_SIZE, 0),
     "rp3beta": (_ANY_SIZE, 6),
     "ease": (3_000_000, 4),
-    "graph-filter": (_ANY_SIZE, 0),
+    "graph-filter": (12_000_000, 0),
     "sequence": (3_000_000, 0),
     "content": (1_000_000, 0),
     "matfac-als": (3_000_000, 6),
@@ -44,6 +45,7 @@ _THOROUGH_FACTOR = 5
 _FEWEST_EVENTS_FOR_SASREC = 120_000
 _LEAST_THOROUGH_TRIALS = 6
 _TUNING_RATINGS = 300_000
+_BLEND_BYTES_A_RATING, _MOST_FOR_ANY_BLEND = 350, 12_000_000
 # Searched in place of Optuna's trials, where each fit costs much however small the sample.
 _GRIDS = {"spark-als": {"factors": [8, 16, 32]}}
 _WITHOUT_TORCH = (
@@ -108,7 +110,7 @@ def counts_repeats(settings: ComparisonSettings, profile: Profile) -> bool:
 def plan_run(
     settings: ComparisonSettings, profile: Profile, among: Container[str] | None = None
 ) -> RunPlan:
-    """`among` holds the models that can run, where not all can."""
+    """`among` holds the models that can run, where not all can, as on a cluster."""
     repeats = counts_repeats(settings, profile)
     yardsticks = [name for name in YARDSTICKS if repeats or name != "most-bought"]
     listed = settings.models or _suited(settings, profile, repeats)
@@ -118,6 +120,10 @@ def plan_run(
         listed = [name for name in listed if name != "sasrec"]
         if "sasrec" in settings.given(settings.ranker or "blend").builds_on:
             notes.append(_WITHOUT_TORCH)
+    may_drop_blend = among is None and "blend" in listed and not _asked_for("blend", settings)
+    if may_drop_blend and (why := _too_large(profile)):
+        listed = [name for name in listed if name != "blend"]
+        notes.append(why)
     pinned = [name for name in (settings.ranker, settings.rating_model) if name]
     names = [name for name in model_names() if name in {*yardsticks, *listed, *pinned}]
     rating_models = [name for name in names if settings.given(name).predicts_ratings]
@@ -173,6 +179,17 @@ def _outclassed(
 
 def _asked_for(name: str, settings: ComparisonSettings) -> bool:
     return name in {*settings.models, settings.ranker, *settings.model, *settings.tuning.grid}
+
+
+def _too_large(profile: Profile) -> str | None:
+    """For the blend. Its own check would come too late: its final fit takes the most by far."""
+    needed, allowed = _BLEND_BYTES_A_RATING * profile.ratings, memory_bytes()
+    if profile.ratings <= _MOST_FOR_ANY_BLEND or needed <= allowed:
+        return None
+    return (
+        f"The blend is left out, as a run with it would need about {needed / 1e9:.0f} GB, and the "
+        f"limit is {allowed / 1e9:.0f} GB. To try it all the same, name it as the ranker."
+    )
 
 
 def _fixed(name: str, settings: ComparisonSettings, repeats: bool) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from recsys.core.arrays import Bools
 from recsys.data.bots import by_people
 from recsys.data.crowd import Crowd
 from recsys.data.dataset import Dataset
-from recsys.data.downsize import Core
+from recsys.data.downsize import MOST_VECTORS, Core
 from recsys.errors import ModelError
 from recsys.evaluation.experiment import context_for
 from recsys.models.base import ModelSettings
@@ -21,12 +21,11 @@ log = logging.getLogger("recsys")
 
 # Beyond this many users times items, scoring everything for everyone takes too long.
 _MOST_PAIRS = 5e10
-# A rating model mostly scores just the listed pairs, so what limits it is its size.
-_MOST_VECTORS = 1_500_000
 
 
 def can_take_back(settings: ModelSettings, users: int, items: int) -> bool:
-    if settings.predicts_ratings and users + items <= _MOST_VECTORS:
+    # A rating model mostly scores just the listed pairs, so what limits it is its size.
+    if settings.predicts_ratings and users + items <= MOST_VECTORS:
         return True
     return settings.scales_with_rows or users * items <= _MOST_PAIRS
 

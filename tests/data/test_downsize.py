@@ -55,3 +55,14 @@ def test_real_cores_have_their_known_sizes(shared_data, name, minimum, counts):
     data = recsys.read_ratings(shared_data / name / "ratings.csv")
     core = downsize(data, DownsizeSettings(min_ratings=minimum))
     assert list(core.summary().values())[:3] == counts
+
+
+def test_the_default_minimum_doubles_while_the_core_is_too_wide(monkeypatch):
+    data = planted(2000, 1500, 30_000, activity_spread=1.5).ratings
+    monkeypatch.setattr(module, "_KEEP_ALL_UP_TO", 1000)
+    narrower = k_core(data, 10, 10)
+    monkeypatch.setattr(module, "MOST_VECTORS", narrower.users.sum() + narrower.items.sum())
+    assert downsize(data, DownsizeSettings()).summary() == narrower.summary()
+    assert downsize(data, DownsizeSettings(min_ratings=5)).min_user_ratings == 5
+    monkeypatch.setattr(module, "MOST_VECTORS", 1)
+    assert downsize(data, DownsizeSettings()).ratings >= len(data) / 4

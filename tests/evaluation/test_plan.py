@@ -2,6 +2,7 @@
 
 import pytest
 
+from recsys.core.resources import limits
 from recsys.data.dataset import Dataset
 from recsys.data.generate import planted
 from recsys.data.profile import Profile
@@ -33,6 +34,16 @@ def test_a_pinned_blend_still_has_its_members_trained_for_it():
     assert pinned.rankers == ["blend"]
     assert {"ease", "sasrec"} <= pinned.searches.keys()
     assert "sasrec" not in plan(LARGE, ranker="ease").searches
+
+
+def test_the_blend_runs_unasked_only_where_the_memory_will_do():
+    huge = LARGE.model_copy(update={"ratings": 142_000_000})
+    with limits(memory_gb=24):
+        assert "blend" not in plan(huge).searches
+        assert "the limit is 24 GB" in plan(huge).notes[0]
+        assert plan(huge, ranker="blend").rankers == ["blend"]
+    with limits(memory_gb=128):
+        assert "blend" in plan(huge).rankers
 
 
 def test_without_torch_the_run_says_what_it_might_gain(monkeypatch):

@@ -23,6 +23,8 @@ _MOST_DENSE_PAIRS = 5e9
 _MOST_ROWS_FOR_ALL = 3_000_000
 _FEW_ROWS = 200_000
 _MOST_FOR_OTHERS = 10_000
+# The graph filter's aspects take long for each user, so for more of them rp3beta stands in.
+_MOST_USERS_FOR_ASPECTS = 250_000
 
 USUAL_MEMBERS = ("graph-filter", "ease", "rp3beta", "sequence", "ials", "content", "matfac-als")
 
@@ -175,9 +177,11 @@ def _weighted(member: ModelSettings, weights: dict[str, Any]) -> ModelSettings:
 def _usual_members(data: Crowd, context: Context, by_time: bool) -> list[str]:
     counts, is_large = data.counts(), len(data) > _MOST_ROWS_FOR_ALL
     needs_others = not graph_filter_suffices(counts["users"], counts["items"], by_time)
+    is_crowded = is_large and counts["users"] > _MOST_USERS_FOR_ASPECTS
     suits = {
+        "graph-filter": not (needs_others and is_crowded),
         "ease": needs_others,
-        "rp3beta": needs_others and not is_large,
+        "rp3beta": needs_others and (is_crowded or not is_large),
         "sequence": by_time,
         "ials": needs_others,
         "content": describes_items(context) and not is_large,
