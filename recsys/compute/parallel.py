@@ -23,7 +23,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_SHARED_BY_KERNELS = ("parallel.py", "simd.py", "top_k.py")
+_SHARED_BY_KERNELS = ("parallel.py", "simd.py", "sums.py", "top_k.py")
 
 inlined = register_jitable(forceinline=True, error_model="numpy")
 """For a part of a kernel, which is compiled into it."""

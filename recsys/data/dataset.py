@@ -161,9 +161,10 @@ class Dataset:
         """The id, title and category of each item. One with no title keeps its id."""
         ids, table = self.ratings.items.ids, self.catalogue.table
         category = pc.binary_join(table["categories"].combine_chunks(), "|").cast(ids.type)
+        has_titles = self.catalogue.has("title")
         return {
             "item": ids,
-            "title": pc.coalesce(table["title"].combine_chunks(), ids),
+            "title": pc.coalesce(table["title"].combine_chunks(), ids) if has_titles else ids,
             "category": pc.if_else(pc.equal(category, ""), None, category),
         }
 

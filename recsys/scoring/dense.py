@@ -16,6 +16,7 @@ from recsys.scoring.products import Tiles
 from recsys.scoring.scores import Lists
 
 _WORTH_AN_INDEX = 250
+_AHEAD, _FLOATS_IN_A_LINE = 8, 16
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,11 @@ class Cosines(DenseScores):
 
 @vector_kernel
 def _dots(users: Floats, items: Floats, user: Codes, item: Codes, out: Floats) -> None:
+    width = items.shape[1]
     for pair in range(len(user)):
+        soon = item[min(pair + _AHEAD, len(user) - 1)] * width
+        for line in range(soon, soon + width, _FLOATS_IN_A_LINE):
+            simd.prefetch(items, line)
         total = np.float32(0)
         if item[pair] != UNKNOWN:
             for factor in range(users.shape[1]):

@@ -6,6 +6,7 @@ import numpy as np
 
 from recsys.core.arrays import Bools, Codes, Doubles, Longs
 from recsys.data.rows import Rows
+from recsys.scoring.top_n import mark_held
 
 Metric = Callable[[Bools, Longs], Doubles]
 """From users x places of hits, and the number of items that each user wants."""
@@ -13,10 +14,10 @@ Metric = Callable[[Bools, Longs], Doubles]
 
 def hits(items: Codes, wanted: Rows) -> Bools:
     """For users x places of items, whether each is among that user's wanted rows."""
-    stride = wanted.n_items + 1  # so that UNKNOWN is nobody's item
-    keys = np.append(wanted.user.astype(np.int64) * stride + wanted.item, np.iinfo(np.int64).max)
-    listed = np.arange(len(items))[:, None] * stride + items
-    return keys[np.searchsorted(keys, listed)] == listed
+    assert len(items) <= wanted.n_users
+    found = np.empty(items.shape, bool)
+    mark_held(wanted.indptr, wanted.item, np.require(items, np.int32, ["C", "W"]), found)
+    return found
 
 
 def among(rows: Rows, others: Rows) -> Bools:

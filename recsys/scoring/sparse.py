@@ -8,12 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from recsys.compute.parallel import kernel, map_chunks
+from recsys.compute.sums import fetch_ahead
 from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats, Longs
 from recsys.data.history import History
 from recsys.scoring.scores import Lists
 from recsys.scoring.top_n import select_from_neighbours
 
 Csr = tuple[Longs, Codes, Floats]
+
+_LOW_BITS = (1 << 12) - 1
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,14 @@ class SparseScores:
         )
 
     def top(self, length: int, seen: History, allowed: Bools) -> Lists:
-        lists = Lists.empty(self.weights.shape[0], length)
+        lists, allows_all = Lists.empty(self.weights.shape[0], length), bool(allowed.all())
 
         def select(start: int, stop: int) -> None:
             best = lists.item[start:stop], lists.score[start:stop]
-            own, links = self._own(start), self._links
-            select_from_neighbours(*own, *links, seen.indptr[start:], seen.item, allowed, *best)
+            own, links, total = self._own(start), self._links, self._totals()
+            select_from_neighbours(
+                *own, *links, seen.indptr[start:], seen.item, allowed, allows_all, total, *best
+            )
 
         self._each_chunk(select)
         return lists
@@ -69,7 +74,7 @@ class SparseScores:
 
         def add_up(start: int, stop: int) -> None:
             pairs = starts[start : stop + 1], item, only_largest
-            _sums(*self._own(start), *self._links, self.links.shape[1], *pairs, scores)
+            _sums(*self._own(start), *self._links, self._totals(), *pairs, scores)
 
         self._each_chunk(add_up)
         return scores
@@ -77,6 +82,10 @@ class SparseScores:
     def _each_chunk(self, function: Callable[[int, int], None]) -> None:
         # A chunk sets up a table as long as the catalogue, so a long catalogue needs long chunks.
         map_chunks(function, self.weights.shape[0], max(128, self.links.shape[1] // 128))
+
+    def _totals(self) -> Floats:
+        """Made outside the kernel, as NumPy asks for huge pages, which speed up scattered sums."""
+        return np.zeros(self.links.shape[1], np.float32)
 
     def _own(self, start: int) -> Csr:
         indptr, item, weight = self._weights
@@ -106,13 +115,12 @@ def _sums(
     link_indptr: Codes,
     target: Codes,
     strength: Floats,
-    n_items: int,
+    total: Floats,
     pair_starts: Longs,
     item: Codes,
     only_largest: bool,
     out: Floats,
 ) -> None:
-    total = np.zeros(n_items, np.float32)
     for user in range(len(pair_starts) - 1):
         if pair_starts[user] == pair_starts[user + 1]:
             continue
@@ -140,18 +148,28 @@ def _reasons(
     items: Codes,
     out: Codes,
 ) -> None:
-    place_of = np.full(len(link_indptr), UNKNOWN, np.int32)  # the spare entry is for UNKNOWN
+    # A list's places are chained by their items' low bits, in a table that stays in the cache.
+    chain, onward = np.full(_LOW_BITS + 1, UNKNOWN, np.int32), np.empty(items.shape[1], np.int32)
     largest = np.empty(items.shape[1], np.float32)
     for user in range(items.shape[0]):
-        for place in range(items.shape[1]):
-            place_of[items[user, place]], largest[place] = place, 0
+        listed, is_empty = items[user], True
+        for place, item in enumerate(listed):
+            if item != UNKNOWN:
+                onward[place], largest[place], is_empty = chain[item & _LOW_BITS], 0, False
+                chain[item & _LOW_BITS] = place
+        if is_empty:
+            continue
         for row in range(indptr[user], indptr[user + 1]):
+            soon = own[min(row + 2, len(own) - 1)]
+            fetch_ahead(target, strength, link_indptr[soon], link_indptr[soon + 1])
             if weight[row] <= 0:
                 continue
             first, stop = link_indptr[own[row]], link_indptr[own[row] + 1]
             for link in range(np.uint32(first), np.uint32(stop)):
-                place = place_of[np.uint32(target[link])]
+                place = chain[target[link] & _LOW_BITS]
+                while place != UNKNOWN and listed[place] != target[link]:
+                    place = onward[place]
                 if place != UNKNOWN and weight[row] * strength[link] > largest[place]:
                     largest[place], out[user, place] = weight[row] * strength[link], own[row]
-        for place in range(items.shape[1]):
-            place_of[items[user, place]] = UNKNOWN
+        for item in listed:
+            chain[item & _LOW_BITS] = UNKNOWN

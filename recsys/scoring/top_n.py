@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recsys.compute import sums
 from recsys.compute.parallel import inlined, kernel
 from recsys.compute.top_k import CROWDED, lower_bound, reaching
 from recsys.core.arrays import UNKNOWN, Bools, Codes, Floats, Longs
@@ -33,6 +34,13 @@ def _holds(indptr: Longs, items: Codes, user: int, item: int) -> bool:
         else:
             high = middle
     return bool(low < indptr[user + 1] and items[low] == item)
+
+
+@kernel
+def mark_held(indptr: Longs, held: Codes, items: Codes, out: Bools) -> None:
+    for user in range(items.shape[0]):
+        for place in range(items.shape[1]):
+            out[user, place] = _holds(indptr, held, user, items[user, place])
 
 
 @kernel
@@ -97,35 +105,59 @@ def select_from_neighbours(
     indptr: Longs,
     seen: Codes,
     allowed: Bools,
+    allows_all: bool,
+    total: Floats,
     best: Codes,
     best_score: Floats,
 ) -> None:
-    """Sum the neighbours of each user's items. Only a positive sum is a recommendation."""
+    """Sum the neighbours of each user's items. Only a positive sum is a recommendation.
+
+    `total` has a zero for each item.
+    """
     n_items = len(allowed)
-    total, score = np.zeros(n_items, np.float32), np.empty(n_items + 1, np.float32)
-    reached = np.empty(n_items + 1, np.int32)
+    score, reached = np.empty(n_items + 1, np.float32), np.empty(n_items + 1, np.int32)
+    keys = sums.empty_keys(n_items)
     for user in range(best.shape[0]):
-        rows, visits = range(own_indptr[user], own_indptr[user + 1]), 0
+        rows, visits, found = range(own_indptr[user], own_indptr[user + 1]), 0, 0
         for row in rows:
             first, stop = _links(neighbour_indptr, own_item[row], own_weight[row])
-            weight = own_weight[row]
             visits += int(stop - first)
-            for link in range(first, stop):
-                total[np.uint32(neighbour[link])] += weight * neighbour_weight[link]
-        for row in range(indptr[user], indptr[user + 1]):
-            total[seen[row]] = 0
-        found = 0
-        if visits > CROWDED * n_items:
-            found = n_items
-            for code in range(n_items):
-                reached[code], score[code], total[code] = code, total[code] * allowed[code], 0
+        mask = sums.mask_for(visits, keys)
+        if mask > 0:
+            for row in rows:
+                soon = own_item[min(row + 2, len(own_item) - 1)]
+                sums.fetch_ahead(
+                    neighbour, neighbour_weight, neighbour_indptr[soon], neighbour_indptr[soon + 1]
+                )
+                first, stop = _links(neighbour_indptr, own_item[row], own_weight[row])
+                to, strength = neighbour[first:stop], neighbour_weight[first:stop]
+                found = sums.add_terms(
+                    to, strength, own_weight[row], keys, total, mask, reached, found
+                )
+            for row in range(indptr[user], indptr[user + 1]):
+                total[sums.slot_of(keys, mask, seen[row])] = 0
+            sums.take_sums(keys, total, reached[:found], score)
+            for place in range(0 if allows_all else found):
+                score[place] *= allowed[reached[place]]
         else:
             for row in rows:
                 first, stop = _links(neighbour_indptr, own_item[row], own_weight[row])
+                weight = own_weight[row]
                 for link in range(first, stop):
-                    item, at = np.uint32(neighbour[link]), np.uint64(found)
-                    reached[at], score[at], total[item] = item, total[item], 0
-                    found += (score[at] > 0) & allowed[item]
+                    total[np.uint32(neighbour[link])] += weight * neighbour_weight[link]
+            for row in range(indptr[user], indptr[user + 1]):
+                total[seen[row]] = 0
+            if visits > CROWDED * n_items:
+                found = n_items
+                for code in range(n_items):
+                    reached[code], score[code], total[code] = code, total[code] * allowed[code], 0
+            else:
+                for row in rows:
+                    first, stop = _links(neighbour_indptr, own_item[row], own_weight[row])
+                    for link in range(first, stop):
+                        item, at = np.uint32(neighbour[link]), np.uint64(found)
+                        reached[at], score[at], total[item] = item, total[item], 0
+                        found += (score[at] > 0) & (allows_all or allowed[item])
         floor = lower_bound(score[:found], best.shape[1])
         own, own_score = best[user], best_score[user]
         for place in range(found):

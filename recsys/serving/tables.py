@@ -125,9 +125,17 @@ def _spelled_out(codes: Codes, /, **columns: pa.Array) -> dict[str, pa.Array]:
 
 
 def _lookup(codes: Codes, /, **columns: pa.Array) -> dict[str, pa.Array]:
-    """Dictionary-encoded, so that a title is copied once a batch and not once a row."""
+    """Dictionary-encoded, so that a title is copied once a batch and not once a row.
+
+    The first column holds the ids, which are distinct already.
+    """
     used = pa.array(codes, mask=codes == UNKNOWN).dictionary_encode()
-    return {
-        name: column.take(used.dictionary).dictionary_encode().take(used.indices)
-        for name, column in columns.items()
-    }
+    ids = next(iter(columns.values()))
+    named = pa.DictionaryArray.from_arrays(used.indices, ids.take(used.dictionary), safe=False)
+
+    def labelled(column: pa.Array) -> pa.Array:
+        if column.null_count == len(column):
+            return pa.nulls(len(codes), named.type)
+        return column.take(used.dictionary).dictionary_encode().take(used.indices)
+
+    return {name: named if column is ids else labelled(column) for name, column in columns.items()}

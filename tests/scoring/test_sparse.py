@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from recsys.core.arrays import UNKNOWN
-from recsys.data.generate import planted
+from recsys.data.generate import numbered, planted
+from recsys.models.base import Context
+from recsys.models.rp3beta import RP3Beta
 from recsys.scoring.sparse import SparseScores
 
 HISTORY = planted(300, 40, 1500).ratings.history()
@@ -46,6 +50,15 @@ def test_because_names_the_largest_positive_term(seed):
     np.testing.assert_equal(scores.because(HISTORY, items), expected)
 
 
+def test_because_tells_apart_items_whose_codes_end_alike():
+    listed = np.array([[5, 5 + 2**16, UNKNOWN, 5 + 2**17]], np.int32)
+    cells = [0, 1, 2], [5 + 2**16, 5, 5 + 3 * 2**16]
+    links = sparse.csr_array((np.ones(3, np.float32), cells), (2**18, 2**18))
+    weights = sparse.csr_array((np.ones(3, np.float32), ([0, 0, 0], cells[0])), (1, 2**18))
+    reasons = SparseScores(weights, links).because(HISTORY, listed)
+    assert reasons.tolist() == [[1, 0, UNKNOWN, UNKNOWN]]
+
+
 @pytest.mark.parametrize("density", [0.002, 0.5], ids=["few items reached", "most reached"])
 def test_long_catalogues_with_ties_give_the_lists_of_a_full_sort(density):
     random = np.random.default_rng(0)
@@ -61,3 +74,20 @@ def test_long_catalogues_with_ties_give_the_lists_of_a_full_sort(density):
     sums = np.where(allowed & (own == 0), own @ links, 0)
     best = np.argsort(-sums, axis=1, kind="stable")[:, :7]
     assert (lists.item == np.where(np.take_along_axis(sums, best, 1) > 0, best, UNKNOWN)).all()
+
+
+def test_a_huge_catalogue_gives_the_lists_and_links_of_a_small_one():
+    """There the sums are kept in a hash table."""
+    data, stride = planted(200, 300, 2000).ratings, 1 << 10
+    wide = replace(data, items=numbered("I", data.n_items * stride), item=data.item * stride)
+    allowed = np.random.default_rng(0).random(data.n_items) < 0.8
+    few, many = (RP3Beta(neighbours=20).fit(one, Context()) for one in (data, wide))
+    links = many.links[::stride, ::stride]
+    # Which of several equal links is dropped depends on the order in which they were met.
+    np.testing.assert_equal(np.sort(links.toarray()), np.sort(few.links.toarray()))
+
+    few = replace(few, links=links)
+    expected = few.scores(data.history()).top(7, data.history(), allowed)
+    found = many.scores(wide.history()).top(7, wide.history(), allowed.repeat(stride))
+    np.testing.assert_equal(found.item // stride, expected.item)
+    np.testing.assert_equal(found.score, expected.score)

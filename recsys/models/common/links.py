@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 from scipy import sparse
 
+from recsys.compute import sums
 from recsys.compute.groups import Lines
 from recsys.compute.parallel import inlined, kernel, map_chunks
 from recsys.compute.top_k import CROWDED, largest, lower_bound, reaching
@@ -104,13 +105,15 @@ def _walked(
     age, leaving, arriving = steps.values
     rows = np.arange(len(steps) + 1, dtype=np.int32)
     by_item = sparse.csr_array((leaving, steps.item, rows), (len(steps), n_items)).tocsc()
+    del rows
     paths = by_item.indptr, by_item.indices, by_item.data, steps.user, steps.indptr
     onward = steps.item, age, arriving, by_distance, bool((by_distance == 1).all())
 
     def walk(start: int, stop: int) -> Pruned:
         room = keep[start:stop]
         out = np.empty_like(room), np.empty(room.sum(), "i4"), np.empty(room.sum(), "f4")
-        filled = _walk(first + start, *paths, *onward, n_items, room, *out)
+        total = np.zeros(n_items, np.float32)  # NumPy, unlike Numba, asks for huge pages
+        filled = _walk(first + start, *paths, *onward, total, room, *out)
         return out[0], out[1][:filled].copy(), out[2][:filled].copy()
 
     return gathered(walk, (len(keep), n_items), max(256, n_items // 256))
@@ -199,43 +202,59 @@ def _walk(
     arriving: Floats,
     by_distance: Floats,
     is_level: bool,
-    n_items: int,
+    total: Floats,
     keep: Codes,
     sizes: Codes,
     target: Codes,
     strength: Floats,
 ) -> int:
-    total, value = np.zeros(n_items, np.float32), np.empty(n_items + 1, np.float32)
-    reached = np.empty(n_items + 1, np.int32)
+    n_items = len(total)
+    value, reached = np.empty(n_items + 1, np.float32), np.empty(n_items + 1, np.int32)
     reach, filled = len(by_distance) // 2, 0
+    keys = sums.empty_keys(n_items if is_level else 0)
     for source in range(first, first + len(keep)):
-        paths, visits = range(item_indptr[source], item_indptr[source + 1]), 0
+        paths, visits, found = range(item_indptr[source], item_indptr[source + 1]), 0, 0
         for at in paths:
-            row, weight = item_rows[at], leaving[at]
-            start, stop = _within(reach, row, indptr, user[row], weight)
+            start, stop = _within(reach, item_rows[at], indptr, user[item_rows[at]], leaving[at])
             visits += int(stop - start)
-            if is_level:
-                for other in range(start, stop):
-                    total[np.uint32(item[other])] += weight * arriving[other]
-                continue
-            own_age = age[row]
-            for other in range(start, stop):
-                distance = min(max(int(own_age - age[other]), -reach), reach)
-                closeness = by_distance[np.uint32(reach + distance)]
-                total[np.uint32(item[other])] += weight * arriving[other] * closeness
-        total[source], found = 0, 0
-        if visits > CROWDED * n_items:
-            found = n_items
-            for code in range(n_items):
-                reached[code], value[code], total[code] = code, total[code], 0
+        mask = sums.mask_for(visits, keys)
+        if mask > 0:
+            for at in paths:
+                row, soon = item_rows[at], item_rows[min(at + 2, len(item_rows) - 1)]
+                sums.fetch_ahead(item, arriving, soon, soon + 1)
+                start, stop = _within(reach, row, indptr, user[row], leaving[at])
+                others, terms = item[start:stop], arriving[start:stop]
+                found = sums.add_terms(
+                    others, terms, leaving[at], keys, total, mask, reached, found
+                )
+            total[sums.slot_of(keys, mask, source)] = 0
+            sums.take_sums(keys, total, reached[:found], value)
         else:
             for at in paths:
-                row = item_rows[at]
-                start, stop = _within(reach, row, indptr, user[row], leaving[at])
+                row, weight = item_rows[at], leaving[at]
+                start, stop = _within(reach, row, indptr, user[row], weight)
+                if is_level:
+                    for other in range(start, stop):
+                        total[np.uint32(item[other])] += weight * arriving[other]
+                    continue
+                own_age = age[row]
                 for other in range(start, stop):
-                    to, place = np.uint32(item[other]), np.uint64(found)
-                    reached[place], value[place], total[to] = to, total[to], 0
-                    found += value[place] != 0
+                    distance = min(max(int(own_age - age[other]), -reach), reach)
+                    closeness = by_distance[np.uint32(reach + distance)]
+                    total[np.uint32(item[other])] += weight * arriving[other] * closeness
+            total[source] = 0
+            if visits > CROWDED * n_items:
+                found = n_items
+                for code in range(n_items):
+                    reached[code], value[code], total[code] = code, total[code], 0
+            else:
+                for at in paths:
+                    row = item_rows[at]
+                    start, stop = _within(reach, row, indptr, user[row], leaving[at])
+                    for other in range(start, stop):
+                        to, place = np.uint32(item[other]), np.uint64(found)
+                        reached[place], value[place], total[to] = to, total[to], 0
+                        found += value[place] != 0
         room = int(keep[source - first])
         kept = _strongest(reached, value[:found], room, target[filled:], strength[filled:])
         sizes[source - first] = kept
