@@ -37,7 +37,7 @@ def connected(workspace: Workspace) -> Iterator[bool]:
         else:
             password = new_password()
             port = stack.enter_context(_temporary_server(home, password))
-        stack.enter_context(_prefect_settings(home.client_environment(port, password)))
+        stack.enter_context(prefect_settings(home.client_environment(port, password)))
         stack.callback(is_connected.reset, is_connected.set(True))
         yield not served
 
@@ -100,7 +100,7 @@ def _explaining_failures(remedy: str) -> Iterator[None]:
 
 
 @contextmanager
-def _prefect_settings(environment: Mapping[str, str]) -> Iterator[None]:
+def prefect_settings(environment: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in environment}
     _apply(environment)
     try:

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+from recsys.compute.parallel import one_blas_thread
 from recsys.data.hashing import text_hashes
 from recsys.data.vocabulary import as_ids
 from tasks.cache import code_fingerprint
@@ -12,6 +13,7 @@ def warm_up() -> None:
 
     code_fingerprint()
     text_hashes(as_ids(["any"]))  # the first kernel makes Numba load most of itself
-    for module in ("recsys.reading.ratings", "recsys.reading.attributes"):
-        import_module(module)
-    compile_templates()
+    for module in ("reading.ratings", "reading.attributes", "report.inspection", "report.page"):
+        import_module(f"recsys.{module}")
+    with one_blas_thread():  # loads SciPy's BLAS, and looks for the others
+        compile_templates()

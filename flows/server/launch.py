@@ -28,6 +28,7 @@ _TEMPORARY = {
     f"{_SERVICES}TRIGGERS_ENABLED": "false",
     # Clearing old events locks the database just as the run begins, so none are kept.
     f"{_SERVICES}EVENT_PERSISTER_ENABLED": "false",
+    "PREFECT_SERVER_EVENTS_STREAM_OUT_ENABLED": "false",  # no page is there to follow them
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
     "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
 }
