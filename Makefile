@@ -1,15 +1,20 @@
 # Needs only Python 3.11 or newer. Everything is installed into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+# Many tests start the command, and each would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install install-dev install-peers
 
 demo: install
 	$(BIN)/recsys run demo
 
+# The tests compile the small part of the libraries that they import.
+test: INSTALL += --no-compile
 test: install-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 lint: install-dev
 	$(BIN)/ruff check .

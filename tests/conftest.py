@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,9 +6,19 @@ import pytest
 from hypothesis import settings
 
 import flows  # noqa: F401  (before Prefect, to turn its analytics off)
+from recsys.core.resources import thread_count
+from tests.prefect_server import reporting_to
+
+# Idle threads would spin, on cores that the other workers need.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+gc.set_threshold(100_000)  # imports and Numba make many objects and little garbage
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
+
+# The first three need different kernels, so that on a fresh clone no two workers compile the same.
+FIRST = ("contract", "reading", "tests/sources/", "spark", "served", "service", "tests/flows/")
 
 
 @pytest.fixture(scope="session")
@@ -19,13 +30,10 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def prefect_api():
+def prefect_api(tmp_path_factory):
     """One real Prefect server for every flow run, as each takes seconds to start."""
-    from prefect.settings import PREFECT_API_URL
-    from prefect.testing.utilities import prefect_test_harness
-
-    with prefect_test_harness(server_startup_timeout=120):
-        yield PREFECT_API_URL.value()
+    with reporting_to(tmp_path_factory.mktemp("history")) as url:
+        yield url
 
 
 @pytest.fixture
@@ -35,9 +43,31 @@ def shop(tmp_path, prefect_api):
     return Shop(tmp_path, prefect_api)
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, as a test that drives a server spends much of its time waiting."""
+    return thread_count() + 1
+
+
 def pytest_collection_modifyitems(items):
-    """Files whose tests start servers go first, so that the workers end together on short ones."""
-    items.sort(key=lambda item: not item.nodeid.startswith(("tests/flows/", "tests/spark/")))
+    """Each group goes to one worker. The long ones go first, so that the workers end together."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    items.sort(key=lambda item: [*map(group_of(item).startswith, FIRST), True].index(True))
+    gc.freeze()
+
+
+def group_of(item):
+    """Its file, unless it shares with other files a JVM, a server, fitted models or kernels."""
+    file = item.nodeid.partition("::")[0]
+    if file.startswith("tests/spark/") or "spark-als" in item.name:
+        return "spark"
+    if "served" in item.fixturenames and file.startswith("tests/flows/server/"):
+        return "served"
+    if {"books", "clicks"} & {*item.fixturenames} and file.startswith("tests/flows/service/"):
+        return "service"
+    if file in ("tests/models/test_contract.py", "tests/models/test_erasure.py"):
+        return "contract"
+    return "reading" if file.startswith("tests/reading/") else file
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,11 +1,18 @@
+import gc
+import io
 import os
+import signal
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 import pyarrow.parquet as pq
+import pytest
 
+from flows.cli import main
 from recsys.data.generate import planted
 from recsys.settings import Settings
 
@@ -50,7 +57,11 @@ class Shop:
     def table(self, name="recommendations"):
         return pd.read_parquet(self.current / f"{name}.parquet")
 
+    def call(self, *words, check=True):
+        return call(self.folder, *words, check=check)
+
     def command(self, *words, check=True, program=(RECSYS,)):
+        """In a process of its own, whose imports take seconds."""
         done = subprocess.run(
             [*program, *map(str, words)],
             cwd=self.folder,
@@ -65,6 +76,27 @@ class Shop:
     def script(self, text):
         """Lines of shell, with the installed commands on the path."""
         return self.command("-ec", f'PATH="{RECSYS.parent}:$PATH"\n{text}', program=("bash",))
+
+
+def call(folder, *words, check=True):
+    """The command line, in this process."""
+    arguments, thresholds = ["recsys", *map(str, words)], gc.get_threshold()
+    handlers = {one: signal.getsignal(one) for one in (signal.SIGINT, signal.SIGTERM)}
+    with (
+        chdir(folder),
+        patch.dict(os.environ),
+        patch.object(sys, "argv", arguments),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as err,
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    gc.set_threshold(*thresholds)
+    for one, handler in handlers.items():
+        signal.signal(one, handler)
+    status = ended.value.code or 0
+    assert not (check and status), err.getvalue()
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
 
 
 def computed(outcome):

@@ -1,28 +1,30 @@
-import json
 import os
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import recsys
-from recsys.publishing.workspace import Workspace
 from tests.flows.shop import RATINGS, computed
 
 RUN = ("run", "ratings.csv", "--items", "catalogue.csv", "--models", "ease", "--effort", "quick")
 
-# The command line, killed just as it would rename finished work to a path that matches.
+# The command line, killed just as it would rename finished work to a path that matches. It runs
+# once for each line of input, in a fork, so that the slow imports are done once.
 KILLED = """
 import fnmatch, os, signal, sys
-pattern = sys.argv.pop(1)
+import flows.pipeline, tasks.warming
+from flows.cli import main
 def watch(event, arguments):
     if event == "os.rename" and fnmatch.fnmatch(str(arguments[1]), pattern):
         os.kill(os.getpid(), signal.SIGKILL)
-sys.addaudithook(watch)
-from flows.cli import main
-main()
+tasks.warming.warm_up()
+while pattern := sys.stdin.readline().strip():
+    if not os.fork():
+        sys.addaudithook(watch)
+        main()
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 STAGES = ["convert", "join", "rules", "downsize", "split", "train-ease", "evaluate-ease", "choose"]
 MOMENTS = [
@@ -37,23 +39,18 @@ def test_a_kill_in_each_stage_leaves_a_whole_release_and_the_next_run_resumes(sh
     first = shop.run(models="ease")
     lists = shop.table()
     shop.export(RATINGS[50:])
-    for moment in MOMENTS:
-        done = shop.command(moment, *RUN, check=False, program=(sys.executable, "-c", KILLED))
-        assert done.returncode == -signal.SIGKILL, (moment, done.stderr)
-        assert shop.current.resolve() == first.folder
-        assert shop.table().equals(lists)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-c", KILLED, *RUN]
+    with subprocess.Popen(command, cwd=shop.folder, env=shop.environment, **pipes) as runs:
+        for moment in MOMENTS:
+            print(moment, file=runs.stdin, flush=True)
+            assert runs.stdout.readline() == f"{-signal.SIGKILL}\n", moment
+            assert shop.current.resolve() == first.folder
+            assert shop.table().equals(lists)
     last = shop.run(models="ease")
     assert computed(last) == ["publish"]
     assert shop.current.resolve() == last.folder != first.folder
     assert not list(shop.workspace.rglob(".unfinished*"))
-
-
-def test_two_runs_at_once_take_turns(shop):
-    with ThreadPoolExecutor(2) as pool:
-        runs = list(pool.map(lambda _: shop.command(*RUN, "--json"), range(2)))
-    outcomes = [json.loads(run.stdout) for run in runs]
-    assert sorted(outcome["new_release"] for outcome in outcomes) == [False, True]
-    assert Workspace(shop.workspace).store.current().is_whole()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The manual's examples work as they are written."""
 
 import re
+import shlex
 import sys
 import tomllib
 
@@ -39,11 +40,19 @@ def test_python_examples_run(page, shop):
     shop.command("example.py", program=(sys.executable,))
 
 
+def printed_by(shop, script):
+    def run(line):
+        program, *words = shlex.split(line)
+        return shop.call(*words) if program == "recsys" else shop.script(line)
+
+    return "".join(run(line).stdout for line in script.splitlines())
+
+
 def test_the_books_study_runs(shop):
     export(planted(90, 80, 6000, tail=0.1, activity_spread=0.1).ratings, shop.ratings)
     (shop.folder / "users.txt").write_text("U01\nU02\n")
     script = shell_example("studies.md", "books-study").replace("amazon-2014/Books", "ratings.csv")
-    shown = shop.script(script).stdout
+    shown = printed_by(shop, script)
     assert "left out" not in shown
     for part in ("rbm", "surprise-knn-baseline", "User U02's own ratings"):
         assert part in shown
@@ -52,7 +61,7 @@ def test_the_books_study_runs(shop):
 def test_the_movies_study_runs(shop):
     shop.export(RATINGS.assign(user=RATINGS["user"].str[1:].astype(int)))
     script = shell_example("studies.md", "movies-study").replace("MOVIELENS_FOLDER", "ratings.csv")
-    assert "For user 11:" in shop.script(script).stdout
+    assert "For user 11:" in printed_by(shop, script)
     assert shop.table()["predicted_rating"].min() >= 3.5
 
 

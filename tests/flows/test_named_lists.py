@@ -45,7 +45,7 @@ def test_named_lists_retrain_nothing_and_reach_every_destination(shop):
     )
     assert (
         "pinned"
-        in shop.command("recommend", min(set(RATINGS["user"]) - owners), "--list", "e-mail").stdout
+        in shop.call("recommend", min(set(RATINGS["user"]) - owners), "--list", "e-mail").stdout
     )
 
     def loaded(table):
@@ -67,7 +67,7 @@ def test_named_lists_retrain_nothing_and_reach_every_destination(shop):
     shop.refresh(**usual, rules=rules, lists={"garden": lists["garden"]})
     assert loaded("list_e-mail").empty
     assert not (places["csv"] / "current/lists/e-mail.csv").exists()
-    shop.command("rollback")
+    shop.call("rollback")
     assert len(loaded("list_e-mail")) == len(mail)
     assert pinned not in set(loaded("list_e-mail")["item"])
 
@@ -146,7 +146,7 @@ def test_a_refresh_gives_a_new_product_its_place_and_neighbours(shop):
     new = shop.table().query("source == 'new'")
     assert (len(new), set(new["item"])) == (RATINGS["user"].nunique(), {"fresh-1", "fresh-2"})
     assert {"fresh-1", "fresh-2"} <= set(shop.table("similar_items")["item"])
-    shop.command("audience", "fresh-1", "--top", 7, "--output", "tell.csv")
+    shop.call("audience", "fresh-1", "--top", 7, "--output", "tell.csv")
     assert pd.read_csv(shop.folder / "tell.csv")["rank"].tolist() == [1, 2, 3, 4, 5, 6, 7]
 
 

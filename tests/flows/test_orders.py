@@ -43,7 +43,7 @@ def test_a_grocer_gets_buy_again_and_bought_together_unasked_and_after_a_refresh
     assert "of purchases are repeats" in report
     assert "order lines" in report
 
-    shop.command("forget", "customer-C007")
+    shop.call("forget", "customer-C007")
     assert not traces(shop.workspace, ["customer-C007"])
     assert len(shop.table("buy_again")) == (again["user"] != "customer-C007").sum()
 
@@ -52,7 +52,7 @@ def test_with_repeats_allowed_the_verdict_is_against_most_bought(shop):
     shop.export(ORDERS)
     shop.items.unlink()
     (shop.folder / "shop.toml").write_text("[rules]\nallow_repeats = true\n")
-    shown = shop.command("run", "ratings.csv", "--config", "shop.toml", "--effort", "quick").stdout
+    shown = shop.call("run", "ratings.csv", "--config", "shop.toml", "--effort", "quick").stdout
     assert f"order lines in {ORDERS['order'].nunique():,} orders" in shown
     assert "repeat nDCG" in shown
     manifest = json.loads((shop.current / "manifest.json").read_text())

@@ -4,14 +4,13 @@ import sqlite3
 from contextlib import closing
 
 from tests.flows.shop import RATINGS, Shop
+from tests.prefect_server import reporting_to
 
 DOMAIN = "@example.org"
 
 
 def test_prefects_database_holds_no_user_after_good_and_failed_runs(tmp_path):
     shop = Shop(tmp_path, api="")
-    shop.environment |= {"PREFECT_HOME": str(tmp_path / "home")}
-    del shop.environment["PREFECT_API_URL"]
     rows = RATINGS.assign(user=RATINGS["user"] + DOMAIN).astype({"rating": object})
     rows.loc[0, "rating"] = "five"
     shop.export(rows.assign(rating=rows["rating"].mask(rows.index % 9 == 0, "five")))
@@ -21,8 +20,9 @@ def test_prefects_database_holds_no_user_after_good_and_failed_runs(tmp_path):
         f'models = "rp3beta"\neffort = "quick"\ninput.drop.user = ["U003{DOMAIN}"]\n'
     )
 
-    assert DOMAIN in shop.command("run", "ratings.csv", "--config", "shop.toml").stderr
-    failed = shop.command("run", "broken.csv", "--config", "shop.toml", check=False)
+    with reporting_to(shop.workspace):
+        assert DOMAIN in shop.call("run", "ratings.csv", "--config", "shop.toml").stderr
+        failed = shop.call("run", "broken.csv", "--config", "shop.toml", check=False)
     assert DOMAIN in failed.stderr.splitlines()[-1]
     assert DOMAIN in (shop.workspace / "last-error.txt").read_text()
 

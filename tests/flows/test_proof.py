@@ -23,13 +23,13 @@ def test_runs_and_refreshes_keep_a_record_that_evaluate_agrees_with(shop):
     lists[~lists["user"].isin(control)].to_csv(shop.folder / "lists.csv", index=False)
     RATINGS.drop(earlier.index).to_csv(shop.folder / "later.csv", index=False)
     scores = json.loads(
-        shop.command("evaluate", "lists.csv", "--against", "later.csv", "--json").stdout
+        shop.call("evaluate", "lists.csv", "--against", "later.csv", "--json").stdout
     )
     for metric in ("ndcg", "recall"):
         assert abs(scores[metric] - outcomes.loc[("recommendations", metric), "value"]) < 1e-12
 
     before = shop.table("outcomes")
-    shop.command("forget", min(control))
+    shop.call("forget", min(control))
     pd.testing.assert_frame_equal(shop.table("outcomes"), before)
     assert "What they caused" in (shop.current / "report.html").read_text()
 
@@ -37,5 +37,5 @@ def test_runs_and_refreshes_keep_a_record_that_evaluate_agrees_with(shop):
 def test_a_reason_comes_with_its_title(published):
     row = published.table().dropna(subset="because").iloc[0]
     named = f"Book {row['because']} ({row['because']})"
-    assert named in published.command("recommend", row["user"]).stdout
+    assert named in published.call("recommend", row["user"]).stdout
     assert named in artifacts_of(Release(published.current.resolve()))[-3]["data"]

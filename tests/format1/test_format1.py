@@ -6,20 +6,17 @@ the frozen files alone: see make.py.
 
 import gzip
 import json
-import os
 import shutil
 import sqlite3
-import subprocess
-import sys
 import tarfile
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import recsys
+from tests.flows.shop import call
 from tests.format1.questions import (
     ANSWERS,
     ARCHIVE,
@@ -59,16 +56,7 @@ def shop(tmp_path):
 def command(shop, prefect_api):
     def run(*words):
         # Without --config, the command would take the paths of the folder that the shop has left.
-        done = subprocess.run(
-            [Path(sys.executable).with_name("recsys"), *words, "--config", shop / "shop.toml"],
-            cwd=shop,
-            env=os.environ | {"PREFECT_API_URL": prefect_api},
-            capture_output=True,
-            text=True,
-            timeout=600,
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        return call(shop, *words, "--config", shop / "shop.toml").stdout
 
     return run
 

@@ -10,18 +10,6 @@ HOURS_AWAY = f"0 {(datetime.now(UTC).hour + 12) % 24} * * *"
 DAILY = ("ratings.csv", "--config", "quick.toml", "--cron", HOURS_AWAY)
 
 
-def test_a_cron_schedule_fires_and_publishes_and_sigterm_leaves_nothing(site):
-    (site.folder / "quick.toml").write_text(
-        'source = "ratings.csv"\nmodels = "ease"\neffort = "quick"'
-    )
-    with site.served("--config", "quick.toml", "--cron", "* * * * *") as served:
-        run = eventually(lambda: served.runs(auto_scheduled=True))[0]
-        assert served.ended(run)["state_type"] == "COMPLETED"
-        assert site.table()["user"].nunique() == 200
-        status, family = served.stop(signal.SIGTERM)
-    assert status == 0 and len(family) >= 2 and alive(family) == []
-
-
 def test_kill_9_in_a_run_leaves_no_orphan_and_a_restart_catches_up_once(site):
     config = site.folder / "quick.toml"
     config.write_text('models = "popular"\neffort = "quick"')
@@ -58,17 +46,25 @@ def test_kill_9_in_a_run_leaves_no_orphan_and_a_restart_catches_up_once(site):
     assert "Traceback" not in (site.folder / "serve.log").read_text()
 
 
-def test_a_restart_keeps_what_was_done_in_the_ui_and_tells_of_a_crash(site):
-    (site.folder / "quick.toml").write_text('models = "popular"\neffort = "quick"')
+def test_a_cron_fires_and_a_restart_keeps_what_was_done_in_the_ui_and_tells_of_a_crash(site):
+    (site.folder / "quick.toml").write_text(
+        'source = "ratings.csv"\nmodels = "ease"\neffort = "quick"'
+    )
+    each_minute = ("--config", "quick.toml", "--cron", "* * * * *")
     with ExitStack() as stack:
-        with site.served(*DAILY) as served:
+        with site.served(*each_minute) as served:
             received = stack.enter_context(listening_for(served))
             full, refresh = served.deployment(), served.deployment("recsys-refresh/refresh")
+            fired = served.once(
+                eventually(lambda: served.runs(auto_scheduled=True))[0], "RUNNING", "COMPLETED"
+            )
             schedules = f"/deployments/{full['id']}/schedules"
             served.api.patch(f"{schedules}/{full['schedules'][0]['id']}", json={"active": False})
             own = {"schedule": {"cron": "5 4 1 1 *"}, "parameters": {"force": True}}
             served.api.post(schedules, json=[own]).raise_for_status()
             served.api.post(f"/deployments/{refresh['id']}/pause_deployment").raise_for_status()
+            assert served.ended(fired)["state_type"] == "COMPLETED"
+            assert site.table()["user"].nunique() == 200
             # What a power cut leaves.
             running = {"state": {"type": "RUNNING"}}
             told = {"settings": {"notify": {"blocks": ["custom-webhook/ops"]}}}
@@ -76,18 +72,18 @@ def test_a_restart_keeps_what_was_done_in_the_ui_and_tells_of_a_crash(site):
             served.post(
                 "/task_runs/", flow_run_id=run["id"], task_key="a", dynamic_key="0", **running
             )
+            status, family = served.stop(signal.SIGTERM)
+        assert status == 0 and len(family) >= 2 and alive(family) == []
 
-        with site.served(*DAILY) as served:
+        with site.served(*each_minute) as served:
             found = {one["schedule"]["cron"]: one for one in served.deployment()["schedules"]}
             assert {cron: one["active"] for cron, one in found.items()} == {
-                HOURS_AWAY: False,
+                "* * * * *": False,
                 "5 4 1 1 *": True,
             }
             assert found["5 4 1 1 *"]["parameters"] == {"force": True}
             assert served.deployment("recsys-refresh/refresh")["paused"]
-            assert (
-                f"{HOURS_AWAY} (UTC), paused" in served.welcome and "next on" not in served.welcome
-            )
+            assert "* * * * * (UTC), paused" in served.welcome and "next on" not in served.welcome
             assert "5 4 1 1 * (UTC), made in the UI" in served.welcome
 
             assert [one["subject"] for one in received] == [f"recsys run {run['name']} crashed"]

@@ -7,6 +7,7 @@ import httpx
 import psutil
 import pytest
 
+from recsys.publishing.workspace import Workspace
 from tests.flows.server.site import RUN, eventually, family_of
 
 
@@ -54,8 +55,9 @@ def test_each_flow_has_its_own_schedule_and_zone(served, name, zone, hour):
     assert f"({zone}), next on {year.year + 1}-01-01 at 0{hour}:00" in served.welcome
 
 
-def test_two_earlier_runs_at_once_show_with_all_their_tasks_and_logs(served):
+def test_two_earlier_runs_at_once_took_turns_and_show_with_all_their_tasks_and_logs(served):
     assert sorted(outcome["new_release"] for outcome in served.by_hand) == [False, True]
+    assert Workspace(served.site.workspace).store.current().is_whole()
     for run in served.runs(deployment_id=None)[:2]:
         assert run["state_type"] == "COMPLETED"
         tasks = {task["name"]: task["state_type"] for task in served.of_run("task_runs", run)}
@@ -167,7 +169,7 @@ def test_the_explorer_needs_the_password_too(served):
 )
 def test_a_bad_start_gives_one_clear_error(served, words, said):
     port = str(served.port)
-    done = served.site.command("serve", *(w.replace("PORT", port) for w in words), check=False)
+    done = served.site.call("serve", *(w.replace("PORT", port) for w in words), check=False)
     assert done.returncode == 1
     assert done.stderr.splitlines()[-1].startswith("error: ")
     assert said.replace("PORT", port) in done.stderr and "Traceback" not in done.stderr

@@ -67,9 +67,9 @@ def test_releases_a_rollback_and_an_erasure_under_load_lose_and_mix_nothing(shop
             first = followed()
             shop.refresh(models="ease", top=7)
             second = followed()
-            shop.command("rollback")
+            shop.call("rollback")
             assert followed() == first
-            shop.command("forget", "U199")
+            shop.call("forget", "U199")
             last = followed()
             assert {
                 row["source"] for row in api.get("/recommendations?user=U199").json()["items"]
