@@ -1,3 +1,6 @@
+import operator
+
+import cloudpickle
 import pytest
 
 from recsys.errors import MissingExtraError
@@ -10,26 +13,43 @@ from recsys.spark.settings import SparkSettings
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
+def shipped(value):
+    return cloudpickle.loads(cloudpickle.dumps(value))
+
+
+class Shipping(OneMachine):
+    """It needs no JVM, but its jobs and their results travel as they would to an executor."""
+
+    def map(self, function, jobs):
+        return shipped(super().map(shipped(function), jobs))
+
+    def reduce(self, function, jobs, combine=operator.add):
+        return shipped(super().reduce(shipped(function), jobs, combine))
+
+    def shuffle(self, send, jobs, receive, receivers):
+        return shipped(super().shuffle(shipped(send), jobs[::-1], shipped(receive), receivers))
+
+
 @pytest.fixture(scope="session")
 def spark_installed():
     try:
         session.require_spark("This test")
     except MissingExtraError as error:
         pytest.skip(str(error))
-    yield
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAVA_TOOL_OPTIONS", QUICK_JVM)
+        yield
     session.stop()
 
 
 @pytest.fixture(scope="session")
 def cluster(spark_installed, tmp_path_factory):
-    """On this machine's cores, with parts so small that any data has several."""
-    options = {"spark.driver.extraJavaOptions": QUICK_JVM}
-    settings = SparkSettings(master="local[2]", partition_rows=1500, options=options)
+    """With parts so small that any data has several."""
+    settings = SparkSettings(master="local[1]", partition_rows=1500)
     return Cluster(settings, tmp_path_factory.mktemp("a shared [folder] 100%"))
 
 
 @pytest.fixture(scope="session")
 def machine(tmp_path_factory):
-    """It does a cluster's jobs with no JVM, for the tests of what those jobs work out."""
     settings = SparkSettings(partition_rows=1500, sample_rows=2000)
-    return OneMachine(settings, tmp_path_factory.mktemp("machine"))
+    return Shipping(settings, tmp_path_factory.mktemp("machine"))

@@ -6,12 +6,11 @@ import pytest
 from recsys.errors import MissingExtraError
 from recsys.spark import session
 from recsys.spark.settings import SparkSettings
-from tests.spark.conftest import QUICK_JVM
 
 
 def test_a_dead_jvm_is_replaced_by_one_with_other_options(spark_installed, tmp_path, capfd):
     def started(memory):
-        options = {"spark.driver.extraJavaOptions": QUICK_JVM, "spark.driver.memory": memory}
+        options = {"spark.driver.memory": memory}
         return session.session(SparkSettings(master="local[1]", options=options), tmp_path)
 
     def jvms(memory):
