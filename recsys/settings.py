@@ -112,7 +112,7 @@ class Settings(ComparisonSettings):
     memory_gb: float | None = Field(None, gt=0)
     """A model that would need more is left out. By default, the container's limit."""
     engine: Literal["local", "spark"] = "local"
-    """Run on this machine, or on Spark, which supports fewer models."""
+    """Run on this machine, or on Spark, which has the models that add up over users."""
     spark: SparkSettings = SparkSettings()
     """Where the Spark engine runs."""
     input: InputSettings = InputSettings()
