@@ -70,7 +70,7 @@ def inspect(cluster: Cluster, draft: Path) -> Inspection:
         return table_breaches(*job, outline(draft).ratings, storage.load(stored.rules, Rules))
 
     found = cluster.reduce(of_users, range(len(parts)))
-    rest = [(t, part) for t in tables_in(draft) if t not in by_user for part in t.parts(draft)]
+    rest = [(t, part) for t in tables_in(draft) if t.owner != "user" for part in t.parts(draft)]
     broken = found.breaches + cluster.reduce(of_items, rest)
 
     def report(release: Release, previous: Release | None) -> str:
