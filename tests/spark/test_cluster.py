@@ -92,7 +92,7 @@ def runs(spark_installed, prefect_api, tmp_path_factory):
     for shop in (local, spread):
         shop.export(pd.concat([RATINGS, RATINGS[:300].assign(rating=2)]))
     (local.folder / "run.toml").write_text(SETTINGS)
-    local.command("run", "--config", "run.toml")
+    local.call("run", "--config", "run.toml")
 
     folder, over = tmp_path_factory.mktemp("cluster"), threading.Event()
     python = python_with_the_wheel(folder)
@@ -154,7 +154,7 @@ def test_the_report_shows_the_whole_data_as_the_local_one_does(runs):
 def test_commands_python_and_destinations_read_the_release(runs):
     shop, table = runs.spread, runs.spread.table()
     last = table[table["user"] == table["user"].iloc[-1]]
-    (listed,) = json.loads(shop.command("recommend", last["user"].iloc[0], "--json").stdout)
+    (listed,) = json.loads(shop.call("recommend", last["user"].iloc[0], "--json").stdout)
     assert [row["item"] for row in listed["items"]] == list(last["item"])
 
     model = recsys.load(shop.workspace)

@@ -79,7 +79,7 @@ def test_a_grocers_blend_is_run_continued_and_refreshed_and_forgets_a_user(no_jv
     model, users = ranker(fresh), files.read_interactions(shop.current / "ratings").users
     place = int(np.argmax(model.users >= 0))
     user = users.ids[model.users[place]].as_py()
-    shop.command("forget", user)
+    shop.call("forget", user)
     assert not traces(shop.workspace, [user])
     kept = storage.load(shop.current / "models/ranker.npz", Trained).scorer.members.retrievers
     (row,) = np.flatnonzero(kept["graph-filter"].users == place)
