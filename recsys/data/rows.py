@@ -87,6 +87,11 @@ class Rows:
         return earliest
 
     @property
+    def has_purchases(self) -> bool:
+        """Ratings count too. Without any, a user's own items may always be listed."""
+        return self.log is None or self.log.strongest == PURCHASE
+
+    @property
     def rated(self) -> Bools:
         return ~np.isnan(self.rating)
 

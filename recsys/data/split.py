@@ -94,7 +94,10 @@ class Split:
 
 
 def split(data: Interactions, settings: SplitSettings, seed: int = 0) -> Split:
-    parts_by = cache(lambda method: assign_parts(data, method, settings.sizes, seed))
+    @cache
+    def parts_by(method: Method) -> Parts:
+        cutoffs = _cutoffs(data, settings) if method == "cutoff" else None
+        return assign_parts(data, method, settings.sizes, seed, cutoffs)
 
     def held_out(method: Method) -> int:
         if method == "random" and data.log is None:  # no rows tie, so none need be drawn
@@ -103,10 +106,6 @@ def split(data: Interactions, settings: SplitSettings, seed: int = 0) -> Split:
         return int(np.count_nonzero(parts_by(method)))
 
     method = method_for(settings, data.has_times, held_out)
-    if method == "cutoff":
-        return Split(
-            data, method, assign_parts(data, method, settings.sizes, seed, _cutoffs(data, settings))
-        )
     return Split(data, method, parts_by(method))
 
 

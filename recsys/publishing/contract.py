@@ -9,7 +9,7 @@ import pyarrow as pa
 from recsys.core.arrays import UNKNOWN, Codes
 from recsys.core.batches import map_ahead
 from recsys.data.interactions import Interactions
-from recsys.data.vocabulary import Vocabulary
+from recsys.publishing.coded import codes_in
 from recsys.publishing.release import row_groups
 from recsys.publishing.tables import BUY_AGAIN, RECOMMENDATIONS, PublishedTable, tables_in
 from recsys.scoring.metrics import hits
@@ -66,10 +66,12 @@ def _group_breaches(
 ) -> tuple[list[str], Codes]:
     """Also the users whose lists the group holds."""
     table, users = table.combine_chunks(), np.empty(0, np.int32)
-    item = _codes(table[kind.listed], data.items)
+    item = codes_in(table[kind.listed].chunk(0), data.items)
     owner = np.zeros(len(table), np.int32)
     if kind.owner:
-        owner = _codes(table[kind.owner], data.users if kind.owner == "user" else data.items)
+        owner = codes_in(
+            table[kind.owner].chunk(0), data.users if kind.owner == "user" else data.items
+        )
     if (item == UNKNOWN).any() or (owner == UNKNOWN).any():
         return ["an id is not in the input"], users
     starts = np.diff(owner, prepend=UNKNOWN) != 0
@@ -99,13 +101,6 @@ def _group_breaches(
                 data.scale.clip(predicted) == predicted
             ).all()
     return [promise for promise, holds in kept.items() if not holds], users
-
-
-def _codes(column: pa.ChunkedArray, vocabulary: Vocabulary) -> Codes:
-    encoded = column.chunk(0)
-    return np.append(vocabulary.codes(encoded.dictionary), np.int32(UNKNOWN))[
-        encoded.indices.fill_null(UNKNOWN).to_numpy()
-    ]
 
 
 def _some_unserved(without_list: Codes, data: Interactions, rules: Rules) -> bool:

@@ -21,7 +21,6 @@ from recsys.data.activity import Activity
 from recsys.data.dataset import Dataset
 from recsys.data.hashing import text_hashes
 from recsys.data.history import History
-from recsys.data.log import PURCHASE
 from recsys.data.rows import NO_TIME
 from recsys.errors import ModelError, SettingsError
 from recsys.models.companions import Companions, Orders
@@ -58,8 +57,6 @@ class ListServer:
     whole_popularity: Floats | None = None
     """Where `dataset` holds only some of the users."""
     whole_activity: Activity | None = None
-    known_new_items: NewItems | None = None
-    known_popular: SharedScores | None = None
 
     @classmethod
     def read(cls, folder: Path) -> ListServer:
@@ -79,13 +76,11 @@ class ListServer:
 
     def with_rules(self, rules: Rules) -> ListServer:
         """It shares what this one has worked out from the data."""
-        return replace(
-            self,
-            rules=rules,
-            whole_popularity=self.popularity,
-            known_new_items=self.new_items,
-            known_popular=self.maker.popular,
+        other = replace(self, rules=rules)
+        vars(other).update(
+            popularity=self.popularity, popular=self.popular, new_items=self.new_items
         )
+        return other
 
     def narrowed(self, items: Bools) -> ListServer:
         """For those of these items that its rules allow."""
@@ -101,17 +96,18 @@ class ListServer:
         return popularity(self.dataset.ratings) if whole is None else whole
 
     @cached_property
+    def popular(self) -> SharedScores:
+        return SharedScores(self.popularity)
+
+    @cached_property
     def new_items(self) -> NewItems:
-        return self.known_new_items or NewItems(self.dataset, self.models.ranker, self.popularity)
+        return NewItems(self.dataset, self.models.ranker, self.popularity)
 
     @cached_property
     def maker(self) -> ListMaker:
-        log = self.dataset.ratings.log
-        # Only a purchase keeps an item out of a list.
-        bars_repeats = not self.rules.allow_repeats and (log is None or log.strongest == PURCHASE)
+        bars_repeats = not self.rules.allow_repeats and self.dataset.ratings.has_purchases
         rankers = (self.models.ranker_for(self.rules.adds_repeats, bars_repeats),)
-        popular = self.known_popular or SharedScores(self.popularity)
-        return ListMaker(rankers, popular, self.rules, self.models.rater, self.new_items)
+        return ListMaker(rankers, self.popular, self.rules, self.models.rater, self.new_items)
 
     @property
     def activity(self) -> Activity:

@@ -16,7 +16,6 @@ from pydantic import Field, field_validator
 
 from recsys.data.crowd import Crowd
 from recsys.data.interactions import Interactions
-from recsys.data.log import PURCHASE
 from recsys.errors import SettingsError
 from recsys.models.base import Context, Range, RankerSettings, Scorer, SearchSpace, Shown
 from recsys.models.blend import folds
@@ -83,7 +82,7 @@ class Blend(RankerSettings):
         by_time = self.by_time and folds.has_real_times(core, context.seed)
         in_order = held is None or folds.comes_later(held, data)
         on_arrival = by_time and in_order and held is not None and held.time.min() <= data.end
-        repeats = self.repeats or (data.log is not None and data.log.strongest != PURCHASE)
+        repeats = self.repeats or not data.has_purchases
         weights = self.model_dump(include=set(RankerSettings.model_fields), exclude_defaults=True)
         if core is not data:  # what was fitted on all the users is of no use
             context = replace(context, fitted={})
