@@ -90,6 +90,11 @@ class TrendingScorer(Scorer):
         order = np.argsort(-highest, kind="stable").astype(np.int32)
         return order, highest[order]
 
+    @cached_property
+    def leaders(self) -> dict[int, tuple[Codes, Floats]]:
+        """By tick, the longest list of all items' best, and their scores, that has been made."""
+        return {}
+
 
 @dataclass(frozen=True)
 class _TrendingScores:
@@ -99,7 +104,9 @@ class _TrendingScores:
     def top(self, length: int, seen: History, allowed: Bools) -> Lists:
         lists = Lists.empty(seen.n_users, length)
         order, peak = self.model.by_peak
+        known = self.model.leaders
         if not allowed.all():
+            known = {}
             places = np.flatnonzero(allowed.take(order))
             order, peak = order[places], peak[places]
         by_tick = np.argsort(self.tick, kind="stable").astype(np.int32)
@@ -107,7 +114,13 @@ class _TrendingScores:
         score = np.empty(len(allowed), np.float32)
         for tick, users in zip(ticks, np.split(by_tick, starts[1:]), strict=False):
             own = seen.take(users)
-            best = self._best_at(order, peak, tick, length + own.user_sizes.max(), score)
+            count = min(length + own.user_sizes.max(), len(order))
+            found = known.get(tick)
+            if found is None or len(found[0]) < count:
+                best = self._best_at(order, peak, tick, count, score)[:count]
+                found = known[tick] = best, score[best]
+            best = found[0][:count]
+            score[best] = found[1][:count]
             some = Lists.empty(len(users), length)
             select_from_order(best, score, own.indptr, own.item, some.item, some.score)
             lists.item[users], lists.score[users] = some.item, some.score

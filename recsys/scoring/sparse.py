@@ -128,6 +128,8 @@ def _sums(
         for pair in range(pair_starts[user], pair_starts[user + 1]):
             total[item[pair]] = 0
         for row in range(indptr[user], indptr[user + 1]):
+            soon = own[min(row + 2, len(own) - 1)]
+            fetch_ahead(target, strength, link_indptr[soon], link_indptr[soon + 1])
             if weight[row] != 0:
                 first, stop, share = link_indptr[own[row]], link_indptr[own[row] + 1], weight[row]
                 for link in range(np.uint32(first), np.uint32(stop)):

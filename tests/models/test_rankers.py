@@ -256,8 +256,9 @@ def test_trending_lists_equal_a_brute_force_ranking_in_a_long_tail():
     data = data.restricted(np.arange(300, dtype="i4"), np.flatnonzero(data.item_sizes).astype("i4"))
     history, model = data.history(now=data.last_times), fit("trending", data, half_life=0.01)
     scores = np.where(data.matrix().toarray() > 0, -1, table(model, history))
-    expected = np.argsort(-scores, axis=1, kind="stable")[:, :5]
-    np.testing.assert_equal(top(model, history, 5), expected)
+    expected = np.argsort(-scores, axis=1, kind="stable")
+    for length in (5, 40, 3):  # each draws on what the one before found
+        np.testing.assert_equal(top(model, history, length), expected[:, :length])
 
 
 @pytest.mark.parametrize("column", ["title", "text"])
