@@ -38,7 +38,8 @@ class DownsizeSettings(Section):
 
     min_ratings: int | None = Field(None, ge=1)
     """The fewest ratings that a user and an item must have. By default 1 up to a million
-    ratings, and above that the first of 5, 3 and 2 that keeps a quarter of them."""
+    ratings, and above that the first of 5, 3 and 2 that keeps a quarter of them. On one machine
+    it doubles while over 1.5 million users and items are left."""
     min_user_ratings: int | None = Field(None, ge=1)
     """Overrides min_ratings for users."""
     min_item_ratings: int | None = Field(None, ge=1)
