@@ -15,7 +15,7 @@ from recsys.data.vocabulary import Vocabulary
 from recsys.reading.formats.table import SourceTable
 from recsys.reading.formats.texts import flags
 from recsys.reading.mapping.marks import CANCELLED
-from recsys.reading.mapping.rows import Batch
+from recsys.reading.mapping.rows import Converted
 
 IDS = ("user", "item", "order")
 ABSENT = dict.fromkeys(IDS, Log.COLUMNS["order"]) | Log.COLUMNS
@@ -49,7 +49,7 @@ class Collector:
         self._columns: dict[str, bytearray] = {}
         self._origins: list[tuple[int, SourceTable, int, Longs | None]] = []
 
-    def add(self, batch: Batch, table: SourceTable, first_line: int) -> None:
+    def add(self, batch: Converted, table: SourceTable, first_line: int) -> None:
         rows = batch.rows
         for name in rows.schema.names:
             if name not in self._columns:

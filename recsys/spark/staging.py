@@ -17,7 +17,7 @@ from recsys.data.tally import Tally
 from recsys.data.vocabulary import Vocabulary
 from recsys.reading.collector import ABSENT, IDS
 from recsys.reading.formats.table import REJECTS, SourceTable
-from recsys.reading.mapping.rows import Batch, RowPlan
+from recsys.reading.mapping.rows import Converted, RowPlan
 from recsys.reading.parts import Found
 from recsys.reading.rejects import Rejects
 from recsys.spark.pieces import ends_with_a_row
@@ -83,7 +83,7 @@ def read_block(path: Path, columns: list[str] | None = None) -> pa.RecordBatch:
     return feather.read_table(path, columns, use_threads=False).to_batches()[0]
 
 
-def _standard(batch: Batch, first_line: int) -> pa.RecordBatch:
+def _standard(batch: Converted, first_line: int) -> pa.RecordBatch:
     rows, size = batch.rows, len(batch.rows)
     columns = {}
     for name, absent in ABSENT.items():

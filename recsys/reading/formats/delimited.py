@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from recsys.core.batches import text_bytes
 from recsys.reading.formats import streams
-from recsys.reading.formats.dialect import STAND_IN, Dialect, Rows
+from recsys.reading.formats.dialect import STAND_IN, Dialect, TextRows
 from recsys.reading.formats.header import Sought, find_header, named_row
 from recsys.reading.formats.streams import TextFile
 from recsys.reading.formats.table import (
@@ -58,7 +58,7 @@ class Delimited(SourceTable):
 
     def chunks(
         self, columns: Sequence[str], advance: Advance = lambda amount: None, small: bool = False
-    ) -> Iterator[bytes | Rows]:
+    ) -> Iterator[bytes | TextRows]:
         blocks = self._blocks(streams.HEAD_BYTES if small else streams.CHUNK_BYTES, advance)
         for text in blocks:
             yield from self._whole_rows(text, blocks)
@@ -72,7 +72,7 @@ class Delimited(SourceTable):
             if block and not to_skip:
                 yield self.dialect.normalised(block)
 
-    def _whole_rows(self, text: bytes, later: Iterator[bytes]) -> Iterator[bytes | Rows]:
+    def _whole_rows(self, text: bytes, later: Iterator[bytes]) -> Iterator[bytes | TextRows]:
         """Of this text, and of as many later blocks as it takes to close its last quote."""
         while not self.dialect.is_plain(text):
             yield (rows := self.dialect.rows(text, may_go_on=True))
@@ -90,9 +90,9 @@ class Delimited(SourceTable):
             text = b"".join([rest, *more])
         yield text
 
-    def parse(self, chunk: bytes | Rows, columns: Sequence[str]) -> Cells:
+    def parse(self, chunk: bytes | TextRows, columns: Sequence[str]) -> Cells:
         width, places = len(self.columns), [self.columns.index(name) for name in columns]
-        if isinstance(chunk, Rows):
+        if isinstance(chunk, TextRows):
             widths = np.fromiter(map(len, chunk.cells), np.int64)
             whole = list(compress(chunk.cells, (widths == width).tolist()))
             cells = [pa.array([row[at] for row in whole], pa.string()) for at in places]

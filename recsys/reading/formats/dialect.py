@@ -42,7 +42,7 @@ def _long_cells() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Rows:
+class TextRows:
     cells: list[Sequence[str]]
     lines: list[str]
     starts: list[int]
@@ -111,7 +111,7 @@ class Dialect:
             ConvertOptions(include_columns=list(types), column_types=types),
         )
 
-    def rows(self, text: bytes, may_go_on: bool = False) -> Rows:
+    def rows(self, text: bytes, may_go_on: bool = False) -> TextRows:
         """Of any text. Spaces after quotes, or \\" for a quote, may explain the stray ones."""
         read, written = partial(self._rows, may_go_on=may_go_on), decoded(text)
         ways = [read(written, None)]
@@ -123,7 +123,7 @@ class Dialect:
         return min(ways, key=lambda one: one.faults)
 
     @_long_cells()
-    def _rows(self, text: str, escape: str | None, may_go_on: bool) -> Rows:
+    def _rows(self, text: str, escape: str | None, may_go_on: bool) -> TextRows:
         lines = io.StringIO(text, newline="").readlines()
         read = partial(
             csv.reader, delimiter=self._mark, escapechar=escape, skipinitialspace=True, strict=True
@@ -145,7 +145,7 @@ class Dialect:
                 if "end of data" not in str(error):
                     n_strays += 1
                 elif may_go_on:
-                    return Rows(cells, lines, starts, n_strays, len(cells))
+                    return TextRows(cells, lines, starts, n_strays, len(cells))
                 elif unclosed is None:
                     unclosed = len(cells)
                 # The lines that the quote swallowed are rows, but the last may begin a longer one.
@@ -153,7 +153,7 @@ class Dialect:
                 cells.append(self._split_as_written(lines[starts[-1]]))
                 cells += map(alone, lines[starts[-1] + 1 : stop])
                 starts += range(starts[-1] + 1, stop + 1)
-        return Rows(cells, lines, starts, n_strays, unclosed)
+        return TextRows(cells, lines, starts, n_strays, unclosed)
 
     def _split_as_written(self, line: str) -> Sequence[str]:
         """At every separator. Only quotes that stand round a whole cell are taken off."""

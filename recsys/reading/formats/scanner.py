@@ -16,7 +16,7 @@ from recsys.reading.formats.streams import LF
 MAX_NESTING = 200
 RECORD, BLANK, BROKEN, TOO_DEEP = 0, 1, -1, -2
 
-QUOTE, APOSTROPHE, BACKSLASH, COLON, COMMA, SPACE = b"\"'\\:, "
+BACKSLASH, COLON, COMMA, SPACE = b"\\:, "
 OPEN_BRACE, CLOSE_BRACE, OPEN_BRACKET = b"{}["
 UNICODE_PREFIX = ord("u")
 

@@ -43,7 +43,7 @@ class Surprise(Questions):
 
 
 @dataclass(frozen=True)
-class Batch:
+class Converted:
     """What a chunk gave. Its lines count from 0."""
 
     rows: pa.RecordBatch
@@ -117,7 +117,7 @@ class RowPlan:
         column = listed([name]) if self.table.has_names else f"column {name}"
         return f"{role.replace('_', ' ')} from {column}" + (f" ({remark})" if remark else "")
 
-    def convert(self, cells: Cells) -> Batch:
+    def convert(self, cells: Cells) -> Converted:
         late = list(filter(may_matter, cells.new_columns))
         if late and not self.layout.complete:
             raise self._surprise(f"{listed(late)} is missing from the first records.")
@@ -131,7 +131,7 @@ class RowPlan:
     def _surprise(self, text: str) -> Surprise:
         return Surprise([Question(self.table.name, text, self.section, ())])
 
-    def _convert(self, cells: Cells) -> Batch:
+    def _convert(self, cells: Cells) -> Converted:
         table = cells.table
         given = {role: single(table[column]) for role, column in self.found.items()}
         rows, items = self._ids(given, len(table))
@@ -209,7 +209,7 @@ class RowPlan:
             titles = pa.table({"id": item, "title": as_text(given["title"])}).filter(keep)
             by_title = titles.drop_null().group_by(["id", "title"], use_threads=False)
             items.append(by_title.aggregate([([], "count_all")]))
-        return Batch(batch, cells.n_lines, line, pa.concat_tables(rejects), counts, items)
+        return Converted(batch, cells.n_lines, line, pa.concat_tables(rejects), counts, items)
 
     def _ids(self, given: dict[str, pa.Array], size: int) -> tuple[dict[str, Any], list[pa.Table]]:
         """Each row's user, product and order, and the distinct `id, parent` of any variants."""
