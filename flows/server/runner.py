@@ -9,26 +9,29 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from uuid import UUID
 
-import httpx
-from prefect import Flow, State, get_client
-from prefect.client.orchestration import PrefectClient
-from prefect.client.schemas.actions import DeploymentUpdate
-from prefect.client.schemas.objects import FlowRun
-from prefect.exceptions import PrefectException
-from prefect.runner import Runner
-from prefect.states import Cancelled
-from prefect.types.entrypoint import EntrypointType
-
-from flows.deploying import parameters_of, tidy_form
-from flows.notifications import check_blocks
-from flows.pipeline import pipeline
-from flows.refresh import refresh
-from flows.server.schedules import Timetable, deployed, set_schedules
-from flows.server.settling import bury_dead_runs, runs_in, settle_ended_runs
 from recsys.core.child import leave, when_released
-from recsys.publishing.workspace import Workspace
-from recsys.service.explorer import EXPLORER
-from recsys.settings import Settings
+from recsys.core.importing import importing
+
+with importing():  # each run's process imports this file too
+    import httpx
+    from prefect import Flow, State, get_client
+    from prefect.client.orchestration import PrefectClient
+    from prefect.client.schemas.actions import DeploymentUpdate
+    from prefect.client.schemas.objects import FlowRun
+    from prefect.exceptions import PrefectException
+    from prefect.runner import Runner
+    from prefect.states import Cancelled
+    from prefect.types.entrypoint import EntrypointType
+
+    from flows.deploying import parameters_of, tidy_form
+    from flows.notifications import check_blocks
+    from flows.pipeline import pipeline
+    from flows.refresh import refresh
+    from flows.server.schedules import Timetable, deployed, set_schedules
+    from flows.server.settling import bury_dead_runs, runs_in, settle_ended_runs
+    from recsys.publishing.workspace import Workspace
+    from recsys.service.explorer import EXPLORER
+    from recsys.settings import Settings
 
 _POLL_SECONDS = 3
 
