@@ -1,7 +1,4 @@
-"""Headless Chromium, from the one on PATH.
-
-Import both fixtures: `from tests.browser import browser, page`.
-"""
+"""Headless Chromium, from the one on PATH."""
 
 import shutil
 

@@ -9,6 +9,9 @@ import flows  # noqa: F401  (before Prefect, to turn its analytics off)
 from recsys.core.resources import thread_count
 from tests.prefect_server import reporting_to
 
+# Named here, as a fixture that is imported is a new one, and would start a server of its own.
+pytest_plugins = [f"tests.{part}" for part in ("browser", "postgres", "mariadb", "s3", "website")]
+
 # Idle threads would spin, on cores that the other workers need.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")

@@ -1,7 +1,4 @@
-"""A private MariaDB on loopback, from the installed binaries.
-
-Import both fixtures: `from tests.mariadb import mariadb, mariadb_server`.
-"""
+"""A private MariaDB on loopback, from the installed binaries."""
 
 import getpass
 import os

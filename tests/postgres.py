@@ -1,7 +1,4 @@
-"""A private PostgreSQL on loopback, from the installed binaries.
-
-Import both fixtures: `from tests.postgres import postgres, postgres_server`.
-"""
+"""A private PostgreSQL on loopback, from the installed binaries."""
 
 import os
 import secrets

@@ -6,7 +6,6 @@ from recsys.errors import InputError, ModelError, RecsysError, TransientError
 from recsys.settings import Settings
 from tasks import cache, stage
 from tests.flows.shop import RATINGS, computed
-from tests.sources.test_fetch import server  # noqa: F401
 
 
 def test_a_second_run_takes_all_but_publishing_from_the_cache_and_makes_no_release(shop):
@@ -106,12 +105,12 @@ def test_transient_faults_are_retried_and_bad_input_is_not(shop, monkeypatch, er
     assert len(seen) == calls
 
 
-def test_a_download_is_tried_three_times_through_the_flow(shop, server, monkeypatch):  # noqa: F811
+def test_a_download_is_tried_three_times_through_the_flow(shop, website, monkeypatch):
     monkeypatch.setattr(stage, "RETRY_DELAYS", [0, 0, 0])
-    server.faults = [503] * 12
+    website.faults = [503] * 12
     with pytest.raises(RecsysError, match="503"):
-        shop.run(source=f"{server.url}/ratings.csv.gz", models="popular")
-    assert len(server.requests) == 3
+        shop.run(source=f"{website.url}/ratings.csv.gz", models="popular")
+    assert len(website.requests) == 3
 
 
 def test_a_failing_model_is_reported_and_sinks_the_run_only_if_it_is_the_last(shop):

@@ -12,7 +12,6 @@ from flows.cli.evaluate import evaluate
 from flows.deploying import parameters_of
 from tests.flows.shop import RATINGS
 from tests.report.releases import words as report_words
-from tests.sources.test_fetch import server  # noqa: F401
 
 HOSTILE = '[bold red]<b>=1+1</b> "it\'s"[/] \x1b[2J:smile:'
 
@@ -153,10 +152,10 @@ def test_bad_input_gives_one_error_line_and_no_traceback(shop, words, message):
     assert message in error
 
 
-def test_a_token_in_a_url_reaches_no_deployment(shop, server):  # noqa: F811
-    settings = shop.settings(items=f"{server.url}/items.csv?token=hunter2")
+def test_a_token_in_a_url_reaches_no_deployment(shop, website):
+    settings = shop.settings(items=f"{website.url}/items.csv?token=hunter2")
     done = shop.call("serve", settings.items, check=False)
     assert "holds a token" in done.stderr
     assert "hunter2" not in done.stderr
-    by_name = shop.settings(items=server.url + "/items.csv?token=${TOKEN}&author=ann")
+    by_name = shop.settings(items=website.url + "/items.csv?token=${TOKEN}&author=ann")
     assert parameters_of(by_name)["settings"]["items"] == by_name.items

@@ -8,9 +8,6 @@ from recsys.errors import RecsysError
 from recsys.publishing.tables import PublishedTable
 from tasks import stage
 from tests.flows.shop import RATINGS, computed
-from tests.postgres import postgres, postgres_server  # noqa: F401
-
-# ruff: noqa: F811
 
 LOADED = "SELECT max(rank), (SELECT max(release_id) FROM recsys_release) FROM recommendations"
 

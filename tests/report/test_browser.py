@@ -1,4 +1,3 @@
-# ruff: noqa: F811  (imported fixtures)
 from dataclasses import replace
 
 import pytest
@@ -8,7 +7,6 @@ from recsys.data.dataset import Dataset
 from recsys.data.vocabulary import Vocabulary
 from recsys.publishing.release import REPORT
 from recsys.reading.summary import ReadSummary
-from tests.browser import browser, page  # noqa: F401
 from tests.report.releases import WORLD, released
 
 # Short enough to be shown whole.

@@ -1,12 +1,8 @@
 import base64
-import gzip
 import io
 import logging
-import threading
-import time
 import traceback
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import fsspec
@@ -18,47 +14,7 @@ from recsys.reading.settings import InputSettings
 from recsys.sources import datasets, download
 from recsys.sources.credentials import holds_password
 from recsys.sources.fetch import fetch, fetch_files, without_secrets
-from tests.reading.forms import good_lines, read, write
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        server = self.server
-        server.requests.append(self.headers)
-        server.last_path = self.path
-        fault = server.faults.pop(0) if server.faults else None
-        if isinstance(fault, int):
-            self.send_error(fault)
-            return
-        if isinstance(fault, tuple):
-            self.send_response_only(fault[0])
-            for header in fault[1].items():
-                self.send_header(*header)
-            self.end_headers()
-            return
-        self.send_response(200)
-        self.send_header("ETag", str(hash(server.body)))
-        if fault != "cut with no length":
-            self.send_header("Content-Length", len(server.body))
-        self.end_headers()
-        self.wfile.write(server.body[:30] if fault else server.body)
-        time.sleep(0.6 if fault == "stall" else 0)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
-    monkeypatch.setattr(download, "PAUSES_SECONDS", (0, 0))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.faults = [], []
-        server.body = gzip.compress(good_lines(50).encode())
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
+from tests.reading.forms import read, write
 
 
 def zipped(files):
@@ -75,16 +31,16 @@ def names(paths):
 
 @pytest.mark.parametrize("fault", [503, "cut", "cut with no length", "stall"])
 def test_a_broken_download_is_tried_three_times_and_never_kept(
-    server, tmp_path, monkeypatch, fault
+    website, tmp_path, monkeypatch, fault
 ):
     monkeypatch.setattr(download, "STALL_SECONDS", 0.4 if fault == "stall" else 30)
-    server.faults = [fault] * 4
+    website.faults = [fault] * 4
     with pytest.raises(RecsysError, match="Try again later") as failure:
-        fetch(f"{server.url}/r.csv.gz", tmp_path)
-    assert len(server.requests) == 3
+        fetch(f"{website.url}/r.csv.gz", tmp_path)
+    assert len(website.requests) == 3
     assert not isinstance(failure.value, TransientError), "a task would try it all again"
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
-    assert fetch(f"{server.url}/r.csv.gz", tmp_path).ratings[0].read_bytes() == server.body
+    assert fetch(f"{website.url}/r.csv.gz", tmp_path).ratings[0].read_bytes() == website.body
 
 
 @pytest.mark.parametrize(
@@ -92,32 +48,32 @@ def test_a_broken_download_is_tried_three_times_and_never_kept(
     [("120", 120), ("Mon, 01 Jan 2024 00:01:30 GMT", 90), ("soon", 0), ("-5", 0), ("3600", None)],
 )
 def test_a_busy_server_is_left_alone_as_long_as_it_asks(
-    server, tmp_path, monkeypatch, asked, pause
+    website, tmp_path, monkeypatch, asked, pause
 ):
     pauses = []
     monkeypatch.setattr(download, "time", SimpleNamespace(sleep=pauses.append))
-    server.faults = [(429, {"Retry-After": asked, "Date": "Mon, 01 Jan 2024 00:00:00 GMT"})]
+    website.faults = [(429, {"Retry-After": asked, "Date": "Mon, 01 Jan 2024 00:00:00 GMT"})]
     if pause is None:
         with pytest.raises(RecsysError, match=r"429 .* Try again in 3600 s"):
-            fetch(f"{server.url}/r.csv", tmp_path)
-        assert (pauses, len(server.requests)) == ([], 1)
+            fetch(f"{website.url}/r.csv", tmp_path)
+        assert (pauses, len(website.requests)) == ([], 1)
     else:
-        fetch(f"{server.url}/r.csv", tmp_path)
+        fetch(f"{website.url}/r.csv", tmp_path)
         assert pauses == [pause]
 
 
 @pytest.mark.parametrize("login", ["in the URL", "in .netrc"])
 @pytest.mark.parametrize(("host", "kept"), [("127.0.0.1", True), ("localhost", False)])
 def test_a_login_follows_a_redirect_only_within_its_host(
-    server, tmp_path, monkeypatch, login, host, kept
+    website, tmp_path, monkeypatch, login, host, kept
 ):
     monkeypatch.setenv("HOME", str(tmp_path))
-    url = server.url.replace("//", "//ann:hunter2@") if login == "in the URL" else server.url
+    url = website.url.replace("//", "//ann:hunter2@") if login == "in the URL" else website.url
     if login == "in .netrc":
         write(tmp_path, "machine 127.0.0.1 login ann password hunter2\n", ".netrc").chmod(0o600)
-    server.faults = [(302, {"Location": f"http://{host}:{server.server_port}/moved.csv"})]
-    assert fetch(f"{url}/r.csv", tmp_path).ratings[0].read_bytes() == server.body
-    first, second = (request["Authorization"] for request in server.requests)
+    website.faults = [(302, {"Location": f"http://{host}:{website.server_port}/moved.csv"})]
+    assert fetch(f"{url}/r.csv", tmp_path).ratings[0].read_bytes() == website.body
+    first, second = (request["Authorization"] for request in website.requests)
     assert base64.b64decode(first.split()[1]) == b"ann:hunter2"
     assert second == (first if kept else None)
 
@@ -143,49 +99,51 @@ def test_a_list_of_containers_is_no_password():
     assert holds_password("postgresql://ann%40corp:hunter2@db.invalid/shop")
 
 
-def test_a_url_is_fetched_again_only_when_it_changes(server, tmp_path):
-    (path,) = fetch(f"{server.url}/r.csv", tmp_path).ratings
+def test_a_url_is_fetched_again_only_when_it_changes(website, tmp_path):
+    (path,) = fetch(f"{website.url}/r.csv", tmp_path).ratings
     written = path.stat().st_mtime_ns
-    assert fetch(f"{server.url}/r.csv", tmp_path).ratings[0].stat().st_mtime_ns == written
-    server.body = b"user,item\n1,2\n"
-    assert fetch(f"{server.url}/r.csv", tmp_path).ratings[0].read_bytes() == server.body
+    assert fetch(f"{website.url}/r.csv", tmp_path).ratings[0].stat().st_mtime_ns == written
+    website.body = b"user,item\n1,2\n"
+    assert fetch(f"{website.url}/r.csv", tmp_path).ratings[0].read_bytes() == website.body
 
 
-def test_a_url_may_name_an_environment_variable(server, tmp_path, monkeypatch):
-    url = server.url + "/r.csv?token=${SHOP_TOKEN}"
+def test_a_url_may_name_an_environment_variable(website, tmp_path, monkeypatch):
+    url = website.url + "/r.csv?token=${SHOP_TOKEN}"
     with pytest.raises(InputError, match="needs the environment variable 'SHOP_TOKEN'"):
         fetch(url, tmp_path)
     monkeypatch.setenv("SHOP_TOKEN", "hunter2")
     fetch(url, tmp_path)
-    assert server.last_path == "/r.csv?token=hunter2"
+    assert website.last_path == "/r.csv?token=hunter2"
 
 
-def test_credentials_reach_the_server_and_nothing_else(server, tmp_path, caplog):
+def test_credentials_reach_the_server_and_nothing_else(website, tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
-    url = server.url.replace("//", "//ann:hunter2@") + "/r.csv?token=hunter2"
-    server.faults = [404]
+    url = website.url.replace("//", "//ann:hunter2@") + "/r.csv?token=hunter2"
+    website.faults = [404]
     with pytest.raises(InputError, match="404") as failure:
         fetch(url, tmp_path)
-    assert len(server.requests) == 1
-    server.faults = [503, (302, {"Location": "/moved.csv?token=hunter2"})]
+    assert len(website.requests) == 1
+    website.faults = [503, (302, {"Location": "/moved.csv?token=hunter2"})]
     fetch(url, tmp_path)
-    assert base64.b64decode(server.requests[1]["Authorization"].split()[1]) == b"ann:hunter2"
+    assert base64.b64decode(website.requests[1]["Authorization"].split()[1]) == b"ann:hunter2"
     kept = [(path, path.read_bytes()) for path in tmp_path.rglob("*") if path.is_file()]
     assert "hunter2" not in str([traceback.format_exception(failure.value), caplog.text, kept])
 
 
 def test_a_data_set_is_fetched_once_with_its_terms_and_titles(
-    server, tmp_path, monkeypatch, caplog
+    website, tmp_path, monkeypatch, caplog
 ):
     caplog.set_level(logging.INFO, "recsys")
-    monkeypatch.setitem(datasets._BY_NAME["movielens-100k"], "ratings", f"{server.url}/ml-{{}}.zip")
+    monkeypatch.setitem(
+        datasets._BY_NAME["movielens-100k"], "ratings", f"{website.url}/ml-{{}}.zip"
+    )
     inside = ["u.data", "u.item", "u.user", "u1.base", "u.genre", "README"]
-    server.body = zipped({f"../ml-100k/{name}": "1\t2\t3\n" for name in inside})
+    website.body = zipped({f"../ml-100k/{name}": "1\t2\t3\n" for name in inside})
     found = fetch("movielens-100k", tmp_path)
     assert names(found.ratings + found.items + found.user_info) == inside[:3]
     assert found.ratings[0].resolve().is_relative_to(tmp_path)
     assert fetch("movielens-100k", tmp_path) == found
-    assert len(server.requests) == 1
+    assert len(website.requests) == 1
     assert "GroupLens" in caplog.text
 
 
@@ -254,11 +212,11 @@ def test_the_demo_is_the_same_every_time_and_has_distinct_titles(tmp_path):
     assert len(read_catalogue(one.items, InputSettings()).table["title"].unique()) == 800
 
 
-def test_a_password_comes_from_the_hosts_own_netrc_entry(server, tmp_path, monkeypatch):
+def test_a_password_comes_from_the_hosts_own_netrc_entry(website, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / ".netrc").touch(mode=0o600)
     for entry in ("default", "machine 127.0.0.1"):
         (tmp_path / ".netrc").write_text(f"{entry} login ann password hunter2\n")
-        fetch(f"{server.url}/ratings.csv", tmp_path)
-    assert "Authorization" not in server.requests[0]
-    assert base64.b64decode(server.requests[1]["Authorization"].split()[1]) == b"ann:hunter2"
+        fetch(f"{website.url}/ratings.csv", tmp_path)
+    assert "Authorization" not in website.requests[0]
+    assert base64.b64decode(website.requests[1]["Authorization"].split()[1]) == b"ann:hunter2"

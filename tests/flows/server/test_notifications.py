@@ -4,7 +4,6 @@ import pytest
 
 from tests.flows.server.site import eventually, family_of
 from tests.flows.server.webhook import SECRET, listening_for
-from tests.postgres import postgres_server  # noqa: F401
 
 
 @pytest.fixture(scope="module")
@@ -30,10 +29,7 @@ def test_a_held_run_tells_every_block_that_works_why(served, webhook):
 
 
 def test_a_failed_run_by_hand_notifies_and_shows_no_password(
-    served,
-    webhook,
-    postgres_server,  # noqa: F811
-    monkeypatch,
+    served, webhook, postgres_server, monkeypatch
 ):
     webhook.clear()
     site, password = served.site, "hunter2-of-the-shop"

@@ -109,7 +109,9 @@ def test_no_request_fails_while_many_write_at_once(served):
     later = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2099-01-01T00:00:00Z"}}
 
     def submit_and_delete(_):
-        run = served.post(f"/deployments/{deployment}/create_flow_run", state=later)
+        # Checking the parameters would take most of the time, and spread the writes out.
+        asked = {"state": later, "enforce_parameter_schema": False}
+        run = served.post(f"/deployments/{deployment}/create_flow_run", **asked)
         return served.api.delete(f"/flow_runs/{run['id']}").status_code
 
     with ThreadPoolExecutor(8) as pool:
@@ -144,7 +146,7 @@ def test_a_cancelled_run_says_whether_it_had_published_and_has_no_stage_running(
 
 
 def test_the_explorer_needs_the_password_too(served):
-    with httpx.Client(base_url=served.url, trust_env=False) as stranger:
+    with httpx.Client(base_url=served.url, trust_env=False, timeout=60) as stranger:
         stranger.get(
             "/api/admin/version", auth=("admin", "admin"), headers={"Sec-Fetch-Mode": "cors"}
         )

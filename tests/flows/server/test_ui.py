@@ -1,10 +1,7 @@
 import pytest
 
 from recsys.settings import Settings
-from tests.browser import browser, page  # noqa: F401
 from tests.flows.server.conftest import TITLES
-
-# ruff: noqa: F811
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
 expect = playwright.expect

@@ -6,7 +6,6 @@ from recsys.errors import HeldError
 from recsys.reading.writing import events_table
 from tests.flows.service.running import serving
 from tests.flows.shop import RATINGS, WORLD, Shop
-from tests.s3 import bucket, s3_server  # noqa: F401
 
 TITLES = [
     '<img src=x onerror="window.ran=1"><b>bold</b>',

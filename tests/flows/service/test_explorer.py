@@ -1,10 +1,7 @@
 import pytest
 
-from tests.browser import browser, page  # noqa: F401
 from tests.flows.service.conftest import BOOKS, CLICKS, ITEMS, ODD_USER, SOLD_OUT
 from tests.report.releases import words
-
-# ruff: noqa: F811
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
 expect = playwright.expect
