@@ -68,7 +68,7 @@ class SpreadExperiment:
             sides, ours = (part.validation, part.test), own(model)
             return [evaluate.evaluate_users(ours, held, k) for held in sides]
 
-        sides = zip(*self._on_parts(both), strict=True)
+        sides = zip(*self.training.map(self._job(both)), strict=True)
         return evaluate.Evaluation(
             model.name, *(evaluate.pooled(one, self._exposure()) for one in sides)
         )
@@ -79,7 +79,7 @@ class SpreadExperiment:
             ours = Rivals(own(rivals.ranker), own(rivals.yardstick), rater)
             return measure_served(ours, part, rules, k)
 
-        return self._on_parts(measure, summed=True)[0]
+        return self.training.cluster.reduce(self._job(measure), range(len(self.training)))
 
     @property
     def _data(self) -> Path:
@@ -97,9 +97,8 @@ class SpreadExperiment:
         totals = self.training.totals
         return Exposure(totals.users, totals.sizes, totals.popularity)
 
-    def _on_parts(
-        self, function: Callable[[Experiment, Recode], Result], summed: bool = False
-    ) -> list[Result]:
+    def _job(self, function: Callable[[Experiment, Recode], Result]) -> Callable[[int], Result]:
+        """For a part's number."""
         first_users, exposure = self.training.first_users, self._exposure()
         # Each part has its share of the judged users.
         quotas = np.diff(first_users * min(self.max_users, first_users[-1]) // first_users[-1])
@@ -110,9 +109,7 @@ class SpreadExperiment:
             own = partial(for_users, codes=np.arange(*first_users[part : part + 2]))
             return function(light._of(dataset, sides, int(quotas[part]), exposure), own)
 
-        if summed:
-            return [self.training.cluster.reduce(run, range(len(self.training)))]
-        return self.training.map(run)
+        return run
 
     def _of(
         self, dataset: Dataset, sides: Assignment, max_users: int, exposure: Exposure

@@ -3,14 +3,28 @@ import operator
 import cloudpickle
 import pytest
 
+from recsys.data.dataset import RATINGS
 from recsys.errors import MissingExtraError
-from recsys.spark import session
+from recsys.reading.ratings import read_ratings
+from recsys.reading.settings import InputSettings
+from recsys.spark import reading, session
 from recsys.spark.backend import OneMachine
-from recsys.spark.cluster import Cluster
+from recsys.spark.dataset import join
+from recsys.spark.parts import Parts
 from recsys.spark.settings import SparkSettings
 
 # A JVM that lives for seconds is quicker without its optimising compiler.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
+
+def both_ways(machine, folder, rows):
+    """The same rows in parts and whole, and what was said of them."""
+    rows.dropna(axis=1, how="all").to_csv(source := folder / "rows.csv", index=False)
+    reading.read_ratings(machine, [source], InputSettings(), folder / "read")
+    _, lines = join(Parts(machine, folder / "read"), None, None, None, folder)
+    parts = Parts(machine, folder / RATINGS)
+    assert len(parts) > 2
+    return parts, read_ratings([source], InputSettings()).data, lines
 
 
 def shipped(value):
@@ -40,13 +54,6 @@ def spark_installed():
         patch.setenv("JAVA_TOOL_OPTIONS", QUICK_JVM)
         yield
     session.stop()
-
-
-@pytest.fixture(scope="session")
-def cluster(spark_installed, tmp_path_factory):
-    """With parts so small that any data has several."""
-    settings = SparkSettings(master="local[1]", partition_rows=1500)
-    return Cluster(settings, tmp_path_factory.mktemp("a shared [folder] 100%"))
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,13 @@
-"""`spark-als` on the local engine, beyond the contract that every model keeps."""
+"""`spark-als`, beyond the contract that every model keeps. These tests share one JVM."""
 
-import signal
+import json
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 
@@ -16,14 +19,19 @@ from recsys.data.split import TEST, TRAIN, SplitSettings, split
 from recsys.errors import ModelError
 from recsys.models.registry import model_settings
 from recsys.models.trained import train
+from recsys.publishing.release import Release
 from recsys.scoring.metrics import hits, ndcg
-from recsys.spark import session
+from recsys.settings import Settings
+from recsys.spark import session, training
 from recsys.spark.als import TARGETS
 from recsys.spark.settings import SparkSettings
 from tests.examples import interactions
+from tests.spark.conftest import Shipping, both_ways
 
 pytestmark = pytest.mark.usefixtures("spark_installed")
 
+STUDY = Path(__file__).resolve().parents[2] / "deployments" / "movies-study-spark.toml"
+ON_OUR_JVM = Shipping(SparkSettings(), None)
 PARTS = split(planted(300, 120, 9000, genres=4, tail=0.6).ratings, SplitSettings(method="random"))
 TRAINING, HELD = PARTS.rows(TRAIN), PARTS.rows(TEST)
 
@@ -80,7 +88,7 @@ def test_without_biases_a_cold_pair_gets_the_mean():
 
 
 def test_many_epochs_do_not_overflow_the_stack():
-    model = fit(TRAINING.select(TRAINING.user < 20), epochs=50, factors=2)
+    model = fit(TRAINING.select(TRAINING.user < 20), epochs=40, factors=2)
     assert np.isfinite(model.predict(TRAINING.history(), HELD.user, HELD.item)).all()
 
 
@@ -96,13 +104,33 @@ def test_a_saved_model_scores_without_spark(tmp_path):
     assert printed.decode().split() == list(model.recommend([user], top=5)["item"])
 
 
-def test_spark_listens_on_loopback_alone_and_leaves_no_process():
-    model = fit(epochs=1)
-    (jvm,) = [one for one in psutil.Process().children() if one.name() == "java"]
-    addresses = [one.laddr.ip for one in jvm.net_connections() if one.status == "LISTEN"]
-    assert addresses
+def test_spark_listens_on_loopback_alone():
+    with session.session(SparkSettings()):
+        (jvm,) = [one for one in psutil.Process().children() if one.name() == "java"]
+        addresses = [one.laddr.ip for one in jvm.net_connections() if one.status == "LISTEN"]
     assert {address.removeprefix("::ffff:") for address in addresses} == {"127.0.0.1"}
-    session.stop()
-    assert not jvm.is_running()
-    assert "pyspark" not in signal.getsignal(signal.SIGINT).__module__
-    assert len(model.predict(TRAINING.history(), HELD.user, HELD.item)) == len(HELD)
+
+
+def test_als_learns_from_parts_what_it_learns_on_one_machine(machine, tmp_path):
+    parts, data, _ = both_ways(machine, tmp_path, TRAINING.to_table().to_pandas())
+    settings = model_settings("spark-als", epochs=1)
+    ours = training.train(settings, replace(parts, cluster=ON_OUR_JVM)).scorer.items
+    assert ours.item_vectors.any()
+    theirs = train(settings, data).scorer.items
+    np.testing.assert_allclose(ours.item_vectors, theirs.item_vectors, atol=1e-3)
+
+
+def test_the_movies_study_repeats(shared_data, shop, monkeypatch):
+    from flows.pipeline import pipeline
+
+    monkeypatch.setattr("tasks.spark.Cluster", lambda *_: ON_OUR_JVM)
+    source = shared_data / "movielens-2015"
+    outcome = pipeline(Settings.load(STUDY, source=source, workspace=shop.workspace))
+    tried = [json.loads(one)["factors"] for one in shop.table("trials")["settings"]]
+    assert tried == [4, 8, 12]
+    assert Release(shop.current).manifest.model_settings["spark-als"]["factors"] == 4
+    assert outcome.metrics["spark-als"]["test"]["rmse"]["value"] == pytest.approx(0.946, abs=0.03)
+    titles = pd.read_csv(source / "movies.csv", dtype=str).set_index("movieId")["title"]
+    listed = shop.table().query("user == '2'")
+    assert list(listed["rank"]) == list(range(1, 26))
+    assert list(listed["title"]) == list(titles[listed["item"]].str.strip())

@@ -1,7 +1,5 @@
-"""Whole flows on the Spark engine. But for the study, their jobs run with no JVM."""
+"""Whole flows on the Spark engine, whose jobs run here with no JVM."""
 
-import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,11 +12,9 @@ from recsys.data.generate_events import grocer
 from recsys.models.trained import Trained
 from recsys.publishing.release import Release
 from recsys.reading.writing import events_table
-from recsys.settings import Settings
 from tests.flows.shop import RATINGS, Shop, computed, traces
 from tests.spark.conftest import Shipping
 
-STUDY = Path(__file__).resolve().parents[2] / "deployments" / "movies-study-spark.toml"
 ORDERS = events_table(grocer(100, 60, weeks=10).events, slice(None)).to_pandas()
 ORDERS = ORDERS[["user", "item", "timestamp", "order"]].astype({"user": str, "item": str})
 ORDERS = ORDERS.assign(user=ORDERS["user"] + "@shop.example").sort_values("timestamp")
@@ -97,17 +93,3 @@ def test_a_refresh_publishes_what_the_local_engines_does(no_jvm, prefect_api, tm
         shop.refresh(models="rp3beta", **engine)
         tables.append(shop.table())
     pd.testing.assert_frame_equal(*tables, atol=1e-4)
-
-
-def test_the_movies_study_repeats(spark_installed, shared_data, shop):
-    from flows.pipeline import pipeline
-
-    source = shared_data / "movielens-2015"
-    outcome = pipeline(Settings.load(STUDY, source=source, workspace=shop.workspace))
-    tried = [json.loads(one)["factors"] for one in shop.table("trials")["settings"]]
-    assert tried == [4, 8, 12]
-    assert outcome.metrics["spark-als"]["test"]["rmse"]["value"] == pytest.approx(0.946, abs=0.03)
-    titles = pd.read_csv(source / "movies.csv", dtype=str).set_index("movieId")["title"]
-    listed = shop.table().query("user == '2'")
-    assert list(listed["rank"]) == list(range(1, 26))
-    assert list(listed["title"]) == list(titles[listed["item"]].str.strip())

@@ -1,31 +1,42 @@
+import signal
 from importlib import metadata
 
 import psutil
 import pytest
 
-from recsys.errors import MissingExtraError
+from recsys.errors import InputError, MissingExtraError
 from recsys.spark import session
+from recsys.spark.cluster import Cluster
 from recsys.spark.settings import SparkSettings
 
 
-def test_a_dead_jvm_is_replaced_by_one_with_other_options(spark_installed, tmp_path, capfd):
-    def started(memory):
-        options = {"spark.driver.memory": memory}
-        return session.session(SparkSettings(master="local[1]", options=options), tmp_path)
+def test_a_dead_jvm_is_replaced_and_a_failed_job_is_told_in_one_line(
+    spark_installed, tmp_path, capfd
+):
+    def cluster(memory):
+        settings = SparkSettings(master="local[1]", options={"spark.driver.memory": memory})
+        return Cluster(settings, tmp_path / "a shared [folder] 100%")
 
     def jvms(memory):
         return [one for one in psutil.Process().children() if f"-Xmx{memory}" in one.cmdline()]
 
-    with pytest.raises(session.ClusterError), started("601m") as spark:
+    def refuse(name):
+        raise InputError(f"{name} is damaged.")
+
+    with pytest.raises(session.ClusterError), cluster("601m").session() as spark:
         [jvm] = jvms("601m")
         jvm.kill()
         spark.range(3).count()
-    with started("602m") as spark:
-        assert spark.sparkContext.parallelize([1, 2], 1).sum() == 3
-        [jvm] = jvms("602m")
-    session.stop()
+    other = cluster("602m")
+    with pytest.raises(InputError, match=r"^a\.csv is damaged\.$"):
+        other.map(refuse, ["a.csv"])
+    [jvm] = jvms("602m")
+    with pytest.raises(session.ClusterError, match=r"ZeroDivisionError: .*spark\.log") as raised:
+        other.map(lambda number: 1 / number, [0])
+    assert "\n" not in str(raised.value)
     assert not jvm.is_running()
-    assert (tmp_path / session.LOG).read_text() and "WARN" not in capfd.readouterr().err
+    assert "pyspark" not in signal.getsignal(signal.SIGINT).__module__
+    assert (other.workspace / session.LOG).read_text() and "WARN" not in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(

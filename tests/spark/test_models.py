@@ -9,7 +9,7 @@ import pytest
 
 from recsys.data.attributes import Attributes
 from recsys.data.crowd import Crowd
-from recsys.data.dataset import RATINGS, Dataset
+from recsys.data.dataset import Dataset
 from recsys.data.generate import planted
 from recsys.data.generate_events import click_stream, grocer
 from recsys.data.split import SplitSettings
@@ -18,35 +18,22 @@ from recsys.models.base import Context
 from recsys.models.popular import popularity
 from recsys.models.registry import model_class, model_names, model_settings
 from recsys.models.trained import train
-from recsys.reading.ratings import read_ratings
-from recsys.reading.settings import InputSettings
 from recsys.reading.writing import events_table
 from recsys.serving.roles import Models
 from recsys.serving.rules import Rules
 from recsys.serving.server import ListServer
 from recsys.serving.tables import plain
-from recsys.spark import holding, reading, spread, support, training
+from recsys.spark import holding, spread, support, training
 from recsys.spark.companions import bought_together
-from recsys.spark.dataset import join
-from recsys.spark.parts import Parts
 from recsys.spark.sample import Sample
 from recsys.spark.spread import Spread
+from tests.spark.conftest import both_ways
 
 RATED = planted(250, 120, 5000, genres=4).ratings.to_table().to_pandas().drop(columns="count")
 CLICKS, ORDERS = (
     events_table(world.events, slice(None)).to_pandas()
     for world in (click_stream(300, 80), grocer(120, 40, weeks=10))
 )
-
-
-def both_ways(machine, folder, rows):
-    """The same rows in parts and whole, and what was said of them."""
-    rows.dropna(axis=1, how="all").to_csv(source := folder / "rows.csv", index=False)
-    reading.read_ratings(machine, [source], InputSettings(), folder / "read")
-    _, lines = join(Parts(machine, folder / "read"), None, None, None, folder)
-    parts = Parts(machine, folder / RATINGS)
-    assert len(parts) > 2
-    return parts, read_ratings([source], InputSettings()).data, lines
 
 
 @pytest.fixture(scope="module")

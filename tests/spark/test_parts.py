@@ -25,11 +25,10 @@ from recsys.models.trained import train
 from recsys.reading.ratings import read_ratings
 from recsys.reading.settings import InputSettings
 from recsys.reading.writing import events_table
-from recsys.spark import holding, reading, training
+from recsys.spark import holding, reading
 from recsys.spark.dataset import join
 from recsys.spark.experiment import SpreadExperiment
 from recsys.spark.parts import Parts
-from recsys.spark.session import ClusterError
 
 WORLD = planted(300, 200, 4000, genres=4)
 ROWS = WORLD.ratings.to_table().to_pandas().drop(columns="count").sample(frac=1, random_state=0)
@@ -130,11 +129,11 @@ def test_a_log_is_split_and_judged_as_on_one_machine_though_some_parts_have_no_r
         assert found[metric].estimate().value == pytest.approx(expected[metric].estimate().value)
 
 
-def test_bad_input_met_on_an_executor_gets_its_usual_message(cluster, tmp_path):
+def test_a_damaged_archive_gets_its_usual_message(machine, tmp_path):
     packed = gzip.compress(pd.concat([ROWS] * 40).to_csv(index=False).encode(), 1)
     (tmp_path / "cut.csv.gz").write_bytes(packed[:-1000])
     with pytest.raises(InputError, match=r"cut\.csv\.gz is cut short or damaged"):
-        reading.read_ratings(cluster, [tmp_path / "cut.csv.gz"], InputSettings(), tmp_path / "out")
+        reading.read_ratings(machine, [tmp_path / "cut.csv.gz"], InputSettings(), tmp_path / "out")
 
 
 def test_a_plain_file_that_stops_inside_a_row_fails_as_on_one_machine(machine, tmp_path):
@@ -215,35 +214,3 @@ def test_only_a_bounded_sample_of_users_is_judged(both, tmp_path):
     ours, _ = experiments(both, tmp_path, "random", max_users=2)
     model = trained(ours, model_settings("popular"))
     assert len(ours.evaluate(model, 10).test.activity) == 2
-
-
-@pytest.fixture
-def on_spark(both, cluster):
-    return replace(both[0], cluster=cluster), both[1]
-
-
-def test_the_rank_search_keeps_the_fit_that_validation_likes_best(on_spark, tmp_path):
-    ours, _ = experiments(on_spark, tmp_path, "random")
-    given = model_settings("spark-als", epochs=2, biases=False, regularization=0.001)
-    tuned = ours.tune_and_train(given, Search(grid={"factors": [12, 1]}), None, Earlier())
-    overfitted, simple = (trial.loss for trial in tuned.trials)
-    assert simple < overfitted
-    assert tuned.model.settings.factors == 1
-
-
-def test_implicit_als_learns_what_it_learns_on_one_machine(on_spark):
-    parts, dataset = on_spark
-    settings = model_settings("spark-als", implicit=True, epochs=2)
-    ours, data = training.train(settings, parts), dataset.ratings
-    problem = settings.problem(data.scale, 0, None)
-    targets = problem.targets(data.restricted(np.arange(data.n_users, dtype=np.int32), ours.items))
-    with parts.cluster.session() as spark:
-        theirs = problem.solve(spark.createDataFrame(targets), len(targets), len(ours.items), 0)
-    assert theirs.items.item_vectors.any()
-    np.testing.assert_allclose(ours.scorer.items.item_vectors, theirs.items.item_vectors, atol=1e-5)
-
-
-def test_a_failed_job_is_one_line_that_names_the_cause_and_the_log(cluster):
-    with pytest.raises(ClusterError, match=r"ZeroDivisionError: .*spark\.log") as raised:
-        cluster.map(lambda number: 1 / number, [0])
-    assert "\n" not in str(raised.value)

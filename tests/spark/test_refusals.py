@@ -34,10 +34,10 @@ def test_the_flow_refuses_by_name_before_it_looks_for_the_source(shop, given, na
         shop.run(engine="spark", source="missing.csv", **{"models": []} | given)
 
 
-def test_a_workbook_is_refused_with_the_way_round(cluster, tmp_path):
+def test_a_workbook_is_refused_with_the_way_round(machine, tmp_path):
     pd.DataFrame({"user": ["a"], "item": ["x"]}).to_excel(book := tmp_path / "a.xlsx", index=False)
     with pytest.raises(InputError, match=r"a\.xlsx .* does not support\. .*recsys convert"):
-        read_ratings(cluster, [book], InputSettings(), tmp_path)
+        read_ratings(machine, [book], InputSettings(), tmp_path)
 
 
 def test_missing_java_is_named(spark_installed, tmp_path, monkeypatch):
