@@ -126,7 +126,8 @@ def test_the_movies_study_repeats(shared_data, shop, monkeypatch):
     monkeypatch.setattr("tasks.spark.Cluster", lambda *_: ON_OUR_JVM)
     source = shared_data / "movielens-2015"
     outcome = pipeline(Settings.load(STUDY, source=source, workspace=shop.workspace))
-    tried = [json.loads(one)["factors"] for one in shop.table("trials")["settings"]]
+    trials = shop.table("trials").query("model == 'spark-als'")
+    tried = [json.loads(one)["factors"] for one in trials["settings"]]
     assert tried == [4, 8, 12]
     assert Release(shop.current).manifest.model_settings["spark-als"]["factors"] == 4
     assert outcome.metrics["spark-als"]["test"]["rmse"]["value"] == pytest.approx(0.946, abs=0.03)

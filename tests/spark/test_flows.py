@@ -1,6 +1,5 @@
 """Whole flows on the Spark engine, whose jobs run here with no JVM."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
