@@ -78,10 +78,10 @@ class Maintenance:
 
         One step that fails does not stop the others. Returns what failed.
         """
-        if self.workspace.forgotten.exists():  # a source may still hold them
-            remove_copies(self.workspace.downloads)
         failures: list[str] = []
         is_erasing = self.workspace.erasure_due.exists()
+        if self.workspace.forgotten.exists():  # a source may still hold them
+            remove_copies(self.workspace.downloads, releases_too=is_erasing)
         if is_erasing:
             with _noting(failures.append):
                 self._erase()

@@ -32,6 +32,8 @@ class Interactions(Rows):
 
     users: Vocabulary
     items: Vocabulary
+    whole_end: int = NO_TIME
+    """Where these are some users of more data, its `end`."""
 
     @classmethod
     def from_sorted(
@@ -72,7 +74,7 @@ class Interactions(Rows):
     @cached_property
     def end(self) -> int:
         """The latest time, or NO_TIME."""
-        return int(self.time.max(initial=NO_TIME))
+        return int(self.time.max(initial=self.whole_end))
 
     def counts(self) -> dict[str, int]:
         """The rows, and the users and items that have any."""

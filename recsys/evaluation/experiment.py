@@ -21,6 +21,7 @@ from recsys.data.hashing import id_hashes, under_share
 from recsys.data.history import History
 from recsys.data.interactions import Interactions
 from recsys.data.log import PURCHASE
+from recsys.data.rows import NO_TIME
 from recsys.data.split import TEST, TRAIN, VALIDATION, Split, SplitSettings, draws, split
 from recsys.models.base import Context
 from recsys.models.popular import popularity
@@ -89,6 +90,8 @@ class Experiment:
     """The user's own test set, in the data's codes, in place of the split's."""
     crowd: Crowd | None = None
     """Everyone's training rows, where `dataset` is a sample of the users."""
+    ends: tuple[int, int] = (NO_TIME, NO_TIME)
+    """Where it is a part or a sample: when everyone's training events end, and with validation."""
 
     @cached_property
     def training(self) -> Interactions:
@@ -109,7 +112,7 @@ class Experiment:
     @cached_property
     def test(self) -> Holdout:
         held = self.given_test or self._data.select_events(self._is(TEST))
-        holdout = self._holdout(~self._is(TEST), held)
+        holdout = self._holdout(~self._is(TEST), held, VALIDATION)
         return replace(holdout, trained_on=self._rows_of(holdout.known.code, self._is(TRAIN)))
 
     def context(self, validation: Interactions | None) -> Context:
@@ -154,25 +157,25 @@ class Experiment:
         half = under_share(id_hashes(self._data.users, self.seed + _HALVES), 0.5)
         return np.repeat(half, self._data.unmerged.user_sizes)
 
-    def _holdout(self, known: Bools, held_rows: Interactions) -> Holdout:
+    def _holdout(self, known: Bools, held_rows: Interactions, through: int = TRAIN) -> Holdout:
         data = self._data
         users = np.flatnonzero(held_rows.user_sizes).astype(np.int32)
         if len(users) > self.max_users:
             luck = id_hashes(data.users.subset(users), self.seed + _SAMPLE)
             users = np.sort(users[np.argsort(luck)[: self.max_users]])
-        history, wanted = self._rows_of(users, known), held_rows.history(users)
+        history, wanted = self._rows_of(users, known, through), held_rows.history(users)
         if self.split.method == "latest" and len(users) and held_rows is not self.given_test:
             # The list that a user meets was made just before they came back.
             history = replace(history, now=wanted.first_times)
         return Holdout(history, history, wanted, self.training, self.whole, self.allow_repeats)
 
-    def _rows_of(self, users: Codes, rows: Bools) -> History:
+    def _rows_of(self, users: Codes, rows: Bools, through: int = TRAIN) -> History:
         """These users' share of the events, as of the last of all those events."""
         data = self._data
         chosen = np.zeros(data.n_users, bool)
         chosen[users] = True
         events = data.unmerged
-        end = events.time.max(where=rows, initial=events.time.min())
+        end = max(events.time.max(where=rows, initial=events.time.min()), self.ends[through])
         theirs = data.select_events(rows & np.repeat(chosen, events.user_sizes))
         return theirs.history(users, np.full(len(users), end))
 

@@ -189,7 +189,8 @@ class Orders:
 
     @classmethod
     def of(cls, data: Interactions, loyal: int | None = None) -> Orders:
-        held = baskets(data.select(by_people(data)))
+        """With `loyal`, the data is a part of more, whose bots are already left out."""
+        held = baskets(data if loyal else data.select(by_people(data)))
         sizes = np.diff(held.items.indptr)
         kept = np.random.default_rng(0).permutation(
             np.flatnonzero((sizes > 1) & (sizes <= LARGEST_ORDER))

@@ -68,9 +68,11 @@ def locate(
     )
 
 
-def remove_copies(downloads: Path) -> None:
+def remove_copies(downloads: Path, releases_too: bool) -> None:
     """All that was downloaded, unpacked or queried. A file of the user's own there stays."""
     remove_unfinished(downloads)
     for path in list(downloads.glob("*")):
         if path.is_dir() and _COPIES.fullmatch(path.name):
-            remove(path)
+            is_release = path.name.startswith("release-") and (path / "current").exists()
+            if releases_too or not is_release:
+                remove(path)

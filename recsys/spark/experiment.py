@@ -16,7 +16,8 @@ import numpy as np
 
 from recsys.data import files
 from recsys.data.dataset import CATALOGUE, Dataset
-from recsys.data.split import Method, Split
+from recsys.data.rows import NO_TIME
+from recsys.data.split import TRAIN, VALIDATION, Method, Split
 from recsys.data.split import Parts as Assignment
 from recsys.evaluation import evaluate, tuning
 from recsys.evaluation.experiment import Experiment, Exposure
@@ -61,7 +62,8 @@ class SpreadExperiment:
     @cached_property
     def on_the_sample(self) -> Experiment:
         dataset = Dataset(self._sample.data, files.read_attributes(self._data / CATALOGUE))
-        return self._of(dataset, self._sample.sides, self.max_users, self._exposure())
+        experiment = self._of(dataset, self._sample.sides, self.max_users, self._exposure())
+        return replace(experiment, ends=self._ends)
 
     def evaluate(self, model: Trained, k: int) -> evaluate.Evaluation:
         def both(part: Experiment, own: Recode) -> list[evaluate.UserMetrics]:
@@ -93,6 +95,18 @@ class SpreadExperiment:
     def _with_everyone(self) -> Experiment:
         return replace(self.on_the_sample, crowd=self._sample.crowd(self.training))
 
+    @cached_property
+    def _ends(self) -> tuple[int, int]:
+        """A part's own users may have stopped coming long before."""
+        parts = self.training.light()
+
+        def ends(part: int) -> list[int]:
+            time, sides = parts.unselected(part).unmerged.time, parts.assignment(part)
+            return [time.max(where=sides <= one, initial=NO_TIME) for one in (TRAIN, VALIDATION)]
+
+        training, validation = np.max(self.training.map(ends), axis=0).tolist()
+        return training, validation
+
     def _exposure(self) -> Exposure:
         totals = self.training.totals
         return Exposure(totals.users, totals.sizes, totals.popularity)
@@ -102,12 +116,13 @@ class SpreadExperiment:
         first_users, exposure = self.training.first_users, self._exposure()
         # Each part has its share of the judged users.
         quotas = np.diff(first_users * min(self.max_users, first_users[-1]) // first_users[-1])
-        light = replace(self, training=self.training.light())
+        light, ends = replace(self, training=self.training.light()), self._ends
 
         def run(part: int) -> Result:
             dataset, sides = Dataset.read(light._data, part), light.training.assignment(part)
             own = partial(for_users, codes=np.arange(*first_users[part : part + 2]))
-            return function(light._of(dataset, sides, int(quotas[part]), exposure), own)
+            experiment = light._of(dataset, sides, int(quotas[part]), exposure)
+            return function(replace(experiment, ends=ends), own)
 
         return run
 

@@ -20,7 +20,7 @@ from recsys.data.merge import aggregate
 from recsys.data.scale import RatingScale
 from recsys.data.vocabulary import Vocabulary
 from recsys.reading.collector import as_events
-from recsys.reading.guests import ask_of_guests
+from recsys.reading.guests import SAMPLE_ROWS, ask_of_guests
 from recsys.reading.mapping.rows import RowPlan
 from recsys.reading.mapping.scales import off_scale, strays
 from recsys.reading.parts import (
@@ -67,10 +67,14 @@ class _Census:
     sampled_users: pa.Array
     weights: Doubles
     """How many rows each sampled user stands for."""
+    spaced_users: pa.Array
+    """Of evenly spaced rows: enough to notice guests under one id."""
 
     def __add__(self, other: _Census) -> _Census:
         users = pa.concat_arrays([self.sampled_users, other.sampled_users])
-        return _Census(self.items.union(other.items), users, np.append(self.weights, other.weights))
+        spaced = pa.concat_arrays([self.spaced_users, other.spaced_users])
+        weights = np.append(self.weights, other.weights)
+        return _Census(self.items.union(other.items), users, weights, spaced)
 
     def first_users(self, n_parts: int) -> pa.Array:
         """The first user of each part but the first, so that parts have about equal rows."""
@@ -126,12 +130,13 @@ def _read(
     scale, notes = settle_scale(parts, n_rows, settings.scale)
     n_rejected_before = len(rejected)
     if blocks:
-        census = cluster.reduce(lambda block: _census(block, scale, rows_each), blocks)
+        step = 1 + n_rows // SAMPLE_ROWS
+        census = cluster.reduce(lambda block: _census(block, scale, rows_each, step), blocks)
     for block in blocks if scale else ():
         rejected.add(plans[block.source].table, feather.read_table(block.strays))
     n_rows -= len(rejected) - n_rejected_before
     check_rows(parts, rejected, n_rows)
-    ask_of_guests(plans, census.sampled_users)
+    ask_of_guests(plans, census.spaced_users)
 
     written = census.items
     products = products_of(written.ids, catalogue, settings, notes)
@@ -177,7 +182,7 @@ def _parse(
     return list((cut | parsed({at: [plans[at].table] for at in miscut}, "whole")).values())
 
 
-def _census(block: _Block, scale: RatingScale | None, rows_each: int) -> _Census:
+def _census(block: _Block, scale: RatingScale | None, rows_each: int, step: int) -> _Census:
     rows = read_block(block.path, ["user", "item", "rating", "line"])
     off = _off(rows, scale)
     if scale:
@@ -187,7 +192,8 @@ def _census(block: _Block, scale: RatingScale | None, rows_each: int) -> _Census
     size = -(-len(rows) * _SAMPLES_A_PART // rows_each)
     sample = rows["user"].take(np.random.default_rng(block.order).choice(len(rows), size))
     weights = np.full(size, len(rows) / max(size, 1))
-    return _Census(_used(rows["item"])[0], sample.dictionary_decode(), weights)
+    spaced = rows["user"].take(np.arange(0, len(rows), step)).dictionary_decode()
+    return _Census(_used(rows["item"])[0], sample.dictionary_decode(), weights, spaced)
 
 
 def _parcels(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +66,7 @@ class StoredServer:
         }
         models = Models(**{role: loaded[path] for role, path in self.models.items()})
         totals, rules = Totals.read(self.data / RATINGS), storage.load(self.rules, Rules)
+        dataset = replace(dataset, ratings=replace(dataset.ratings, whole_end=totals.end))
         return ListServer(dataset, models, rules, totals.popularity, totals.activity)
 
 

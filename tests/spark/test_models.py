@@ -7,25 +7,32 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from recsys.core import storage
 from recsys.data.attributes import Attributes
 from recsys.data.crowd import Crowd
 from recsys.data.dataset import Dataset
 from recsys.data.generate import planted
 from recsys.data.generate_events import click_stream, grocer
+from recsys.data.rows import DAY
 from recsys.data.split import SplitSettings
 from recsys.models import companions
 from recsys.models.base import Context
 from recsys.models.popular import popularity
 from recsys.models.registry import model_class, model_names, model_settings
 from recsys.models.trained import train
+from recsys.reading.questions import Questions
+from recsys.reading.settings import InputSettings
 from recsys.reading.writing import events_table
 from recsys.serving.roles import Models
 from recsys.serving.rules import Rules
 from recsys.serving.server import ListServer
 from recsys.serving.tables import plain
-from recsys.spark import holding, spread, support, training
+from recsys.spark import holding, reading, spread, support, training
 from recsys.spark.companions import bought_together
+from recsys.spark.experiment import SpreadExperiment
 from recsys.spark.sample import Sample
+from recsys.spark.serving import StoredServer
+from recsys.spark.settings import SparkSettings
 from recsys.spark.spread import Spread
 from tests.spark.conftest import both_ways
 
@@ -158,3 +165,33 @@ def test_a_bot_is_neither_learned_from_nor_judged(machine, tmp_path):
     core = holding.k_core(parts, 1, 1)
     _, sizes = holding.split(parts, core, SplitSettings(), True, 0, tmp_path / "split")
     assert 0 < sizes[1:].sum() < 0.3 * len(RATED)
+
+
+def test_a_part_whose_users_left_long_ago_is_served_and_judged_as_of_everyones_last_day(
+    machine, tmp_path
+):
+    joined = RATED["user"].rank(method="dense").astype(int)
+    rows = RATED.assign(timestamp=RATED["timestamp"] + joined * 30 * DAY)
+    parts, data, _ = both_ways(machine, tmp_path, rows)
+    assert parts.read(0).end < data.end
+
+    storage.save(train(model_settings("trending"), data), tmp_path / "ranker.npz")
+    storage.save(Rules.none(data.n_items), tmp_path / "rules.npz")
+    files = {"ranker": tmp_path / "ranker.npz"}, tmp_path / "rules.npz"
+    served = StoredServer.of_files(tmp_path, *files).of_part(0)
+    assert set(served.dataset.ratings.history().now) == {data.end}
+
+    core, sides = holding.k_core(parts, 1, 1), tmp_path / "split"
+    holding.split(parts, core, SplitSettings(method="random"), True, 0, sides)
+    known = replace(parts, core=core, split=sides)
+    experiment = SpreadExperiment(known, "random", 1000, 0, False)
+    nows = known.map(experiment._job(lambda part, _: set(part.validation.known.now)))
+    assert set().union(*nows) == {known.totals.end}
+
+
+def test_guests_under_one_id_are_asked_about_however_few_the_parts(machine, tmp_path):
+    rows = RATED.assign(user=RATED["user"].where(RATED.index % 20 > 0, "guest"))
+    rows.sample(frac=1, random_state=0).to_csv(source := tmp_path / "rows.csv", index=False)
+    one_part = type(machine)(SparkSettings(), tmp_path)
+    with pytest.raises(Questions, match="'guest' has many rows"):
+        reading.read_ratings(one_part, [source], InputSettings(), tmp_path / "read")

@@ -177,9 +177,9 @@ def _weighted(member: ModelSettings, weights: dict[str, Any]) -> ModelSettings:
 def _usual_members(data: Crowd, context: Context, by_time: bool) -> list[str]:
     counts, is_large = data.counts(), len(data) > _MOST_ROWS_FOR_ALL
     needs_others = not graph_filter_suffices(counts["users"], counts["items"], by_time)
-    is_crowded = is_large and counts["users"] > _MOST_USERS_FOR_ASPECTS
+    is_crowded = by_time and is_large and counts["users"] > _MOST_USERS_FOR_ASPECTS
     suits = {
-        "graph-filter": not (needs_others and is_crowded),
+        "graph-filter": not is_crowded,
         "ease": needs_others,
         "rp3beta": needs_others and (is_crowded or not is_large),
         "sequence": by_time,
