@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from recsys.core.atomic import unfinished_name
 from recsys.core.resources import memory_bytes, thread_count
@@ -98,7 +98,7 @@ def session(settings: SparkSettings, workspace: Path | None = None) -> Iterator[
         if not (_started or theirs):
             _started.append(_start(settings, workspace))
         yield theirs or _started[0].spark
-    except ClusterError:
+    except (ClusterError, KeyboardInterrupt):
         stop()
         raise
     except (Py4JError, PySparkException, ConnectionError) as error:
@@ -152,20 +152,16 @@ def _start(settings: SparkSettings, workspace: Path | None) -> _Started:
             scratch = Path(tempfile.mkdtemp(prefix="recsys-spark-"))
         cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         gateway = cleanup.enter_context(own_jvm(conf, scratch, (workspace or scratch) / LOG))
+        handler = signal.getsignal(signal.SIGINT)
+        context = SparkContext(conf=conf, gateway=gateway)
         if threading.current_thread() is threading.main_thread():
             # PySpark's handler of Ctrl-C would outlive the session, and then fail.
-            cleanup.callback(_restore_interrupt, signal.getsignal(signal.SIGINT))
-        context = SparkContext(conf=conf, gateway=gateway)
+            signal.signal(signal.SIGINT, handler)
         # Without checkpoints, ALS's lineage overflows the JVM's stack after some 25 epochs.
         context.setCheckpointDir(options.get("spark.checkpoint.dir", f"file:{scratch}"))
         spark = SparkSession(context)
         cleanup.callback(_close, spark)
         return _Started((settings, workspace), spark, cleanup.pop_all())
-
-
-def _restore_interrupt(handler: Any) -> None:
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGINT, handler)
 
 
 def _close(spark: SparkSession) -> None:

@@ -132,7 +132,7 @@ def test_yardsticks_are_scored_but_only_listed_models_are_published():
 def test_effort_and_size_decide_what_is_tried():
     quick, standard, thorough = (planned(effort=e) for e in ("quick", "standard", "thorough"))
     assert set(quick.searches) < set(standard.searches) < set(thorough.searches)
-    assert [plan.searches["matfac-sgd"].trials > 0 for plan in (quick, standard)] == [False, True]
+    assert [plan.searches["baseline"].trials > 0 for plan in (quick, standard)] == [False, True]
     assert set(planned(ratings=20_000_000).searches) < set(standard.searches)
 
 

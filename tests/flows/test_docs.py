@@ -60,7 +60,9 @@ def test_the_books_study_runs(shop):
 
 def test_the_movies_study_runs(shop):
     shop.export(RATINGS.assign(user=RATINGS["user"].str[1:].astype(int)))
-    script = shell_example("studies.md", "movies-study").replace("MOVIELENS_FOLDER", "ratings.csv")
+    script = shell_example("studies.md", "movies-study.toml").replace(
+        "MOVIELENS_FOLDER", "ratings.csv"
+    )
     assert "For user 11:" in printed_by(shop, script)
     assert shop.table()["predicted_rating"].min() >= 3.5
 

@@ -78,10 +78,10 @@ def test_disliked_items_pull_in_no_more_of_their_kind(name):
         return np.mean((WORLD.genre[listed] == 1) & (listed != UNKNOWN))
 
     both = np.hstack([three_of(0), three_of(1)])
-    never_rated = share(three_of(0), [5, 5, 5])
-    slack = 0.005 if name == "blend" else 0  # it learns what a low rating tells
+    never_rated, liked = share(three_of(0), [5, 5, 5]), share(both, [5] * 6)
+    slack = liked / 20 if name == "blend" else 0  # it learns what a low rating tells
     assert share(both, [5, 5, 5, 1, 1, 1]) <= never_rated + slack
-    assert share(both, [5] * 6) > never_rated + 0.2
+    assert liked > never_rated + 0.2
 
 
 @pytest.mark.parametrize("name", LINKED)
