@@ -2,7 +2,7 @@
 
     python -m benchmarks.whole_run beside CHECKOUT FILE... [--without-deep]
     python -m benchmarks.whole_run night FOLDER... [--without-deep]
-    python -m benchmarks.whole_run month FOLDER [--rows N] [--nights N]
+    python -m benchmarks.whole_run month FOLDER [--rows N]
 
 `beside` times a first run here and in another checkout of recsys. `night` times a first run and the
 run after one more day. `month` continues for thirty nights, and sets the last night's lists beside
@@ -82,13 +82,13 @@ def night(folder: Path, without_deep: bool) -> Comparison:
     return Comparison(job, "a first run", after.seconds, first.seconds, 3, _both(after, first))
 
 
-def month(folder: Path, most_rows: int | None, nights: int) -> None:
+def month(folder: Path, most_rows: int | None) -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     from flows.pipeline import pipeline
 
     whole = _in_order(folder)
     whole = replace(whole, rows=whole.rows[:most_rows])
-    ends = (np.linspace(*_MONTH, nights + 1) * len(whole.rows)).astype(int)
+    ends = (np.linspace(*_MONTH, NIGHTS + 1) * len(whole.rows)).astype(int)
     known, later = whole.rows[: ends[-1]], whole.rows[ends[-1] :]
     logging.getLogger("recsys").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch, connected(Workspace(Path(scratch))):
@@ -156,11 +156,10 @@ if __name__ == "__main__":
     parser.add_argument("paths", nargs="+", type=Path)
     parser.add_argument("--without-deep", action="store_true")
     parser.add_argument("--rows", type=int, help="for `month`, take only the earliest rows")
-    parser.add_argument("--nights", type=int, default=NIGHTS, help="over which the month grows")
     given = parser.parse_args()
     if given.job == "beside":
         show(beside(given.paths[0], given.paths[1:], given.without_deep))
     elif given.job == "night":
         show(night(folder, given.without_deep) for folder in given.paths)
     else:
-        month(given.paths[0], given.rows, given.nights)
+        month(given.paths[0], given.rows)
